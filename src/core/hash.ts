@@ -1,0 +1,16 @@
+import { createHash } from "node:crypto";
+
+/** JSON with sorted keys, so that equal values give equal text. */
+export function canonicalJson(value: unknown): string {
+  return JSON.stringify(value ?? null, (_key, item: unknown) => {
+    if (typeof item === "bigint") return item.toString();
+    if (typeof item !== "object" || item === null || Array.isArray(item)) return item;
+    return Object.fromEntries(Object.entries(item).sort(([a], [b]) => (a < b ? -1 : 1)));
+  });
+}
+
+/** The first 16 hex digits of the SHA-256 of text, of bytes, or of any other value's canonical JSON. */
+export function hashOf(value: unknown): string {
+  const content = typeof value === "string" || value instanceof Uint8Array ? value : canonicalJson(value);
+  return createHash("sha256").update(content).digest("hex").slice(0, 16);
+}
