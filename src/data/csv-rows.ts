@@ -1,0 +1,68 @@
+import { pipeline } from "node:stream";
+import { parse } from "csv-parse";
+import { codeOf, isUsageError, UsageError } from "../core/errors.js";
+import { CSV_OPTIONS, detectLayout, isFilled } from "./csv-layout.js";
+import { countLines } from "./json.js";
+import { foldName, MAX_ROW_CHARS, type Row, rowTooLong } from "./row.js";
+
+/** Rows of delimited text. `sample` is the start of `pieces`. */
+export async function* csvRows(pieces: AsyncIterable<string>, sample: string, path: string): AsyncGenerator<Row> {
+  const declared = /^"?sep=(.)"?.*\n/i.exec(sample);
+  const usual = /\.(tsv|tab)(\.gz)?$/i.test(path) ? ["\t", ",", ";", "|"] : [",", ";", "\t", "|"];
+  const layout = detectLayout(sample.slice(declared?.[0].length), declared?.[1] ? [declared[1]] : usual);
+  const { delimiter, padded } = layout;
+  let skip = layout.skip + (declared ? 1 : 0);
+  let header: string[] | undefined;
+  let next = 1;
+
+  const parser = parse({ ...CSV_OPTIONS, delimiter, trim: padded, max_record_size: MAX_ROW_CHARS });
+  try {
+    for await (const cells of pipeline(pieces, parser, () => {}) as AsyncIterable<string[]>) {
+      const line = next;
+      next += cells.reduce((count, cell) => count + countLines(cell), 1);
+      if (skip-- > 0 || !cells.some(isFilled)) continue;
+      if (!header) header = readHeader(cells, path, line);
+      else if (!repeatsHeader(cells, header)) yield { row: toRow(cells, header, path, line), line, textCells: true };
+    }
+  } catch (error) {
+    if (isUsageError(error) || !codeOf(error)?.includes("_")) throw error;
+    if (codeOf(error) === "CSV_MAX_RECORD_SIZE") throw rowTooLong(path, next);
+    const line = codeOf(error) === "CSV_QUOTE_NOT_CLOSED" ? next : parser.info.lines;
+    throw new UsageError(`${path}, line ${line}: a quote is not closed. Inside a quoted cell, write a quote as "".`);
+  }
+}
+
+function readHeader(cells: string[], path: string, line: number): string[] {
+  const names = cells.map((cell) => cell.replaceAll("\u200b", "").trim());
+  const seen = new Set<string>();
+  for (const name of names.filter(isFilled)) {
+    if (seen.has(foldName(name))) {
+      throw new UsageError(`${path}, line ${line}: two columns are named "${name}". Rename one, or add a header.`);
+    }
+    seen.add(foldName(name));
+  }
+  return names;
+}
+
+/** As in exports that were joined end to end. */
+const repeatsHeader = (cells: string[], header: string[]): boolean =>
+  header.length > 1 && header.every((name, at) => name === cells[at]?.trim());
+
+function toRow(cells: string[], header: string[], path: string, line: number): Record<string, string> {
+  const named = header.findLastIndex(isFilled) + 1;
+  if (cells.length < named || cells.slice(named).some(isFilled)) {
+    const mend =
+      cells.length < named
+        ? "Give it every cell, even if empty, or remove it if it is a note or a total."
+        : "Put double quotes around a cell that holds the delimiter, or name the extra column.";
+    throw new UsageError(`${path}, line ${line}: the row has ${cells.length} cells and the header ${named}. ${mend}`);
+  }
+  const entries: [string, string][] = [];
+  for (const [at, name] of header.entries()) {
+    if (name) entries.push([name, cells[at] ?? ""]);
+    else if (isFilled(cells[at]) && !(at === 0 && /^\d+$/.test(cells[at] ?? ""))) {
+      throw new UsageError(`${path}, line ${line}: column ${at + 1} has a value but no name in the header. Name it.`);
+    }
+  }
+  return Object.fromEntries(entries);
+}
