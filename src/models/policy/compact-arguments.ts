@@ -1,0 +1,116 @@
+import { canonicalJson } from "../../core/hash.js";
+import type { JsonSchema } from "../../core/model.js";
+import { isRecord, parseJson, QUOTED, splitOutsideQuotes } from "./dialect.js";
+
+export interface Parameter {
+  name: string;
+  schema: JsonSchema;
+  required: boolean;
+  /** `text` is written bare, `words` and `numbers` are lists with spaces between, and the rest is JSON. */
+  form: "text" | "words" | "numbers" | "json";
+  /** What a required parameter is when it is left out. */
+  implied?: null | [];
+}
+
+type Arguments = Record<string, unknown>;
+
+export function parametersOf({ properties, required }: JsonSchema): Parameter[] {
+  return Object.entries(isRecord(properties) ? properties : {}).map(([name, value]) => {
+    const schema = isRecord(value) ? value : {};
+    const form = formOf(schema);
+    const parameter: Parameter = { name, schema, form, required: Array.isArray(required) && required.includes(name) };
+    if (parameter.required && typesOf(schema).includes("null")) parameter.implied = null;
+    else if (parameter.required && (form === "words" || form === "numbers")) parameter.implied = [];
+    return parameter;
+  });
+}
+
+/** A schema and those that it offers a choice of. */
+export function branchesOf(schema: unknown): JsonSchema[] {
+  if (!isRecord(schema)) return [];
+  const choices = schema.anyOf ?? schema.oneOf;
+  return Array.isArray(choices) ? choices.flatMap(branchesOf) : [schema];
+}
+
+const typesOf = (schema: unknown): unknown[] =>
+  branchesOf(schema).flatMap((branch) => branch.type ?? (Array.isArray(branch.enum) ? typeof branch.enum[0] : "any"));
+
+function formOf(schema: JsonSchema): Parameter["form"] {
+  const only = (inner: unknown, ...wanted: unknown[]) => {
+    const types = typesOf(inner).filter((type) => type !== "null");
+    return types.length > 0 && types.every((type) => wanted.includes(type));
+  };
+  if (only(schema, "string")) return "text";
+  if (!only(schema, "array")) return "json";
+  const items = branchesOf(schema).find((branch) => branch.items)?.items;
+  if (only(items, "string")) return "words";
+  return only(items, "number", "integer") ? "numbers" : "json";
+}
+
+/** The arguments in what follows a tool's name, or undefined where it does not parse. */
+export function readArguments(text: string, parameters: Parameter[]): Arguments | undefined {
+  const whole = parseJson(text);
+  if (isRecord(whole)) return whole;
+  if (text.startsWith('{"') && parameters[0]?.form !== "json") return undefined;
+
+  const values = new Map<string, unknown>();
+  for (const [position, untrimmed] of splitOutsideQuotes(text, /\|/).entries()) {
+    const field = untrimmed.trim();
+    if (field === "") continue;
+    const named = parameters.find(({ name }) => field.startsWith(`${name}=`));
+    const parameter = named ?? parameters[position];
+    if (!parameter || values.has(parameter.name)) return undefined;
+    values.set(parameter.name, readValue(named ? field.slice(named.name.length + 1).trim() : field, parameter));
+  }
+  for (const { name, implied } of parameters) {
+    if (implied !== undefined && !values.has(name)) values.set(name, implied);
+  }
+  return Object.fromEntries(values);
+}
+
+const WORD = new RegExp(String.raw`(${QUOTED}),?(?=\s|$)|\S+`, "g");
+
+/** A value of the wrong type stays text, so that the tool's own schema says what is wrong with it. */
+function readValue(field: string, { form }: Parameter): unknown {
+  const json = parseJson(field);
+  if (form === "json") return json === undefined ? field : json;
+  if (form === "text") return typeof json === "string" ? json : field;
+  if (Array.isArray(json) && (form === "numbers" || json.every((item) => typeof item === "string"))) return json;
+  const words = [...field.matchAll(WORD)].filter(([word]) => word !== ",");
+  return words.map(([word, quoted]) => {
+    const bare = quoted ?? word.replace(/,$/, "");
+    return (quoted !== undefined || form === "numbers" ? parseJson(bare) : undefined) ?? bare;
+  });
+}
+
+/** The shortest of three spellings that reads back as the same arguments: bare, quoted, or one JSON object. */
+export function writeArguments(values: Arguments, parameters: Parameter[]): string {
+  const expected = canonicalJson(values);
+  for (const quoteAll of [false, true]) {
+    const text = writeFields(values, parameters, quoteAll);
+    if (canonicalJson(readArguments(text, parameters)) === expected) return text;
+  }
+  return JSON.stringify(values);
+}
+
+/** Positional up to the first parameter that is left out, and named after it. */
+function writeFields(values: Arguments, parameters: Parameter[], quoteAll: boolean): string {
+  const fields: string[] = [];
+  for (const [position, parameter] of parameters.entries()) {
+    if (!Object.hasOwn(values, parameter.name)) continue;
+    const value = values[parameter.name];
+    if (JSON.stringify(value) === JSON.stringify(parameter.implied)) continue;
+    const label = fields.length === position ? "" : `${parameter.name}=`;
+    fields.push(label + writeValue(value, parameter, quoteAll));
+  }
+  return fields.join(" | ");
+}
+
+function writeValue(value: unknown, { form }: Parameter, quoteAll: boolean): string {
+  // A bare value holds nothing that a tokenizer could lose or a reader could take for the end of the line.
+  const write = (item: unknown, awkward: RegExp) =>
+    typeof item === "string" && !quoteAll && !awkward.test(item) ? item : JSON.stringify(item);
+  if (form === "text") return write(value, /^$|^\s|\s$|[|\p{Cc}\p{Cs}]/u);
+  if (form === "json" || !Array.isArray(value) || value.length === 0) return JSON.stringify(value);
+  return value.map((item) => write(item, /^$|,$|[\s|"\p{Cc}\p{Cs}]/u)).join(" ");
+}

@@ -1,0 +1,111 @@
+import type { Engine } from "../../core/engine.js";
+import { hashOf } from "../../core/hash.js";
+import type { AssistantMessage, Chat, ChatOptions, ChatRequest, Message, Model, Reply } from "../../core/model.js";
+import { deriveSeed } from "../../core/random.js";
+import type { ChatFormat, Lead } from "./format.js";
+import { createHistory, tokensThrough } from "./history.js";
+
+export interface PolicyOptions {
+  id: string;
+  format: ChatFormat;
+  engine: Pick<Engine, "sample">;
+  /** "base", or the engine's name for an adapter. */
+  weights: string;
+  /** The most tokens in a conversation, where that is less than the model's own limit. */
+  maxContext?: number;
+}
+
+const DEFAULT_MAX_TOKENS = 512;
+/** Text longer than this for each token of context cannot fit, and is refused without being tokenised. */
+const MOST_CHARACTERS_IN_A_TOKEN = 256;
+
+/** A model that samples from an engine, and whose chats build on the very tokens that were sampled. */
+export function policyModel(policy: PolicyOptions): Model {
+  return { id: policy.id, open: (options) => openChat(policy, options) };
+}
+
+function openChat({ format, engine, weights, maxContext }: PolicyOptions, { seed, signal }: ChatOptions): Chat {
+  const limit = Math.min(format.contextLength, maxContext ?? Number.POSITIVE_INFINITY);
+  const locate = createHistory();
+  const timesAsked = new Map<string, number>();
+
+  /** Made from the prompt and not from a count of calls, so that concurrent calls may arrive in any order. */
+  function nameCall(prompt: number[]): string {
+    const key = hashOf(new Uint8Array(Uint32Array.from(prompt).buffer));
+    const repeat = timesAsked.get(key) ?? 0;
+    timesAsked.set(key, repeat + 1);
+    return `${seed} ${key} ${repeat}`;
+  }
+
+  return async (request) => {
+    signal.throwIfAborted();
+    const tools = request.tools ?? [];
+    const characters = request.messages.reduce((sum, message) => sum + (message.content?.length ?? 0), 0);
+    if (characters > limit * MOST_CHARACTERS_IN_A_TOKEN) return outOfContext();
+
+    const { parent, rest, historyBreak, record } = locate(request.messages, tools);
+    const instruction = instructionOf(request);
+    const messages = instruction && instruction !== parent?.instruction ? withInstruction(rest, instruction) : rest;
+    const added = parent ? format.extend(parent.reply, messages, tools) : format.start(messages, tools);
+    const wanted = leadOf(request);
+    const lead = wanted ? format.lead(wanted) : [];
+    const prompt = tokensThrough(parent).concat(added, lead);
+    if (prompt.length >= limit) return outOfContext();
+
+    const callName = nameCall(prompt);
+    const { tokens, logprobs, finish, computeMs } = await engine.sample({
+      weights,
+      prompt,
+      stop: format.stop,
+      maxTokens: Math.min(request.maxTokens ?? DEFAULT_MAX_TOKENS, limit - prompt.length),
+      temperature: request.temperature ?? 1,
+      ...(request.topP !== undefined && { topP: request.topP }),
+      seed: deriveSeed(callName),
+      signal,
+    });
+
+    const reply = lead.concat(tokens);
+    const { content, calls, reasoning } = format.read(reply, request.toolChoice === "none" ? [] : tools);
+    const message: AssistantMessage = { role: "assistant", content };
+    if (calls.length > 0)
+      message.toolCalls = calls.map((call, i) => ({ id: `call_${hashOf([callName, i])}`, ...call }));
+    if (reasoning) message.reasoning = reasoning;
+    record({ message, added, reply, instruction });
+    return {
+      message,
+      finish,
+      usage: { inputTokens: prompt.length, outputTokens: tokens.length },
+      latencyMs: computeMs,
+      tokens: { prompt, sampled: tokens, logprobs, historyBreak },
+    };
+  };
+}
+
+const outOfContext = (): Reply => ({
+  message: { role: "assistant", content: "" },
+  finish: "context",
+  usage: { inputTokens: 0, outputTokens: 0 },
+  latencyMs: 0,
+});
+
+/** The engine cannot hold a model to a grammar, but we can begin its reply for it. Those tokens are not trained. */
+function leadOf({ tools = [], toolChoice = "auto", responseFormat }: ChatRequest): Lead | undefined {
+  if (tools.length > 0 && toolChoice !== "none") {
+    if (toolChoice === "auto") return undefined;
+    if (toolChoice === "required") return { call: tools.length === 1 ? tools[0]?.name : undefined };
+    return { call: toolChoice.name };
+  }
+  if (responseFormat?.schema.type !== "object") return undefined;
+  const { required } = responseFormat.schema;
+  return { text: Array.isArray(required) && required.length > 0 ? '{"' : "{" };
+}
+
+const instructionOf = ({ responseFormat }: ChatRequest): string | undefined =>
+  responseFormat && `Answer with nothing but JSON that fits this schema: ${JSON.stringify(responseFormat.schema)}`;
+
+/** It goes last, so that asking for JSON late in a conversation leaves the earlier tokens as they were. */
+function withInstruction(messages: Message[], instruction: string): Message[] {
+  const last = messages.at(-1);
+  if (last?.role !== "user") return [...messages, { role: "user", content: instruction }];
+  return [...messages.slice(0, -1), { role: "user", content: `${last.content}\n\n${instruction}` }];
+}

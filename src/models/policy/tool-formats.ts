@@ -1,0 +1,56 @@
+import { UsageError } from "../../core/errors.js";
+import { suggest } from "../../core/suggest.js";
+import { compactDialect } from "./compact-dialect.js";
+import type { Dialect } from "./dialect.js";
+import { hermesDialect, llamaDialect } from "./json-dialects.js";
+import type { ChatTemplate } from "./template.js";
+import type { Vocabulary } from "./vocabulary.js";
+
+const DIALECTS = {
+  hermes: hermesDialect,
+  llama3: llamaDialect,
+  compact: (vocabulary: Vocabulary) => compactDialect(vocabulary, "brief"),
+  "compact-bare": (vocabulary: Vocabulary) => compactDialect(vocabulary, "bare"),
+  "compact-full": (vocabulary: Vocabulary) => compactDialect(vocabulary, "full"),
+};
+
+export type ToolFormat = keyof typeof DIALECTS;
+
+export const TOOL_FORMATS = Object.keys(DIALECTS) as ToolFormat[];
+
+/** The format asked for, or with `auto` the model's own where we can read it, and else the compact one. */
+export function chooseToolFormat(
+  model: string,
+  wanted: ToolFormat | "auto",
+  template: ChatTemplate,
+  vocabulary: Vocabulary,
+): { name: ToolFormat; dialect: Dialect } {
+  if (wanted !== "auto" && !TOOL_FORMATS.includes(wanted)) {
+    throw new UsageError(`There is no tool format "${wanted}". ${suggest(wanted, ["auto", ...TOOL_FORMATS])}`);
+  }
+  for (const name of wanted === "auto" ? TOOL_FORMATS : [wanted]) {
+    const dialect = DIALECTS[name](vocabulary);
+    if (dialect.inText || speaks(template, dialect, vocabulary)) return { name, dialect };
+  }
+  throw new UsageError(`The chat template of ${model} does not use the ${wanted} tool format. Choose auto or compact.`);
+}
+
+/** Whether the template lists tools, shows their results, and writes a call as the dialect does. */
+function speaks(template: ChatTemplate, dialect: Dialect, { reveal }: Vocabulary): boolean {
+  const parameters = { type: "object", properties: { key: { type: "string", description: "x" } } };
+  const rendered = template.probe(
+    [
+      { role: "user", content: "x" },
+      {
+        role: "assistant",
+        content: "",
+        tool_calls: [{ type: "function", function: { name: "probe", arguments: { key: "value" } } }],
+      },
+      { role: "tool", content: "probe0result" },
+    ],
+    [{ type: "function", function: { name: "probe", description: "probe0description", parameters } }],
+  );
+  const call = reveal(dialect.write({ content: "", calls: [{ name: "probe", arguments: '{"key":"value"}' }] }, []));
+  const squeezed = (text: string) => text.replace(/\s/g, "");
+  return [call, "probe0result", "probe0description"].every((part) => squeezed(rendered ?? "").includes(squeezed(part)));
+}
