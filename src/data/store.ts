@@ -1,0 +1,98 @@
+import { createHash } from "node:crypto";
+import { createWriteStream, mkdirSync, mkdtempSync, renameSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { pipeline } from "node:stream/promises";
+import { codeOf, UsageError } from "../core/errors.js";
+import type { DataSource, Dataset } from "../core/example.js";
+import { flushToDisk, writeJsonAtomic } from "../system/files.js";
+import { checkDataset } from "./dataset.js";
+import { isRecord } from "./json.js";
+import { sampleDataset } from "./sample.js";
+import { type Located, locate } from "./source.js";
+import { summarizer } from "./summary.js";
+import { findVersion, type StoredVersion, setFolder, VERSION_FORMAT, versionNumbers } from "./versions.js";
+
+export interface StoreOptions {
+  /** Where the rows came from, for people. By default the source's name. */
+  origin?: string;
+  /** The split that the rows belong to, which is also the one fetched from the hub. `test` is refused for training. */
+  split?: string;
+  /** Keep only this many rows. */
+  sample?: number;
+  seed?: number;
+}
+
+/**
+ * Stores rows, a file or a hub data set as the next version of `name`. Where the latest version holds the same
+ * already, that one comes back with `added: false`.
+ */
+export async function storeVersion(
+  name: string,
+  source: DataSource,
+  options: StoreOptions = {},
+): Promise<StoredVersion & { added: boolean }> {
+  if (!/^\w[\w.-]{0,99}$/.test(name)) {
+    throw new UsageError(`"${name}" can't name a data set. Use letters, digits, ".", "_" and "-".`);
+  }
+  const { sample: size = Infinity, seed = 0 } = options;
+  const located = await locate(source, { split: options.split ?? "train", folder: "." });
+  const whole = await checkDataset(located);
+  const dataset = await sampleDataset(whole, { size, seed });
+
+  mkdirSync(setFolder(name), { recursive: true });
+  const draft = mkdtempSync(join(setFolder(name), ".draft-"));
+  try {
+    const manifest = {
+      format: VERSION_FORMAT,
+      created: new Date().toISOString(),
+      source: options.origin ?? located.name,
+      split: located.split ?? options.split,
+      ...(dataset !== whole && { sample: { size, of: whole.count, seed } }),
+      ...((await hasTextCells(located)) && { textCells: true }),
+      count: dataset.count,
+      ...(await writeRows(dataset, join(draft, "rows.jsonl"))),
+    };
+    writeJsonAtomic(join(draft, "manifest.json"), manifest);
+    for (;;) {
+      const latest = versionNumbers(name).length > 0 ? findVersion(name) : undefined;
+      if (latest?.sha256 === manifest.sha256 && latest.split === manifest.split) return { ...latest, added: false };
+      const version = (latest?.version ?? 0) + 1;
+      if (claim(draft, join(setFolder(name), `v${version}`))) return { name, version, ...manifest, added: true };
+    }
+  } finally {
+    rmSync(draft, { recursive: true, force: true });
+  }
+}
+
+async function hasTextCells(located: Located): Promise<boolean> {
+  for await (const { textCells } of located.parts[0]?.rows() ?? []) return textCells === true;
+  return false;
+}
+
+async function writeRows(dataset: Dataset, path: string): Promise<Pick<StoredVersion, "sha256" | "columns">> {
+  const hash = createHash("sha256");
+  const summary = summarizer();
+  async function* lines() {
+    for await (const { row } of dataset.examples()) {
+      if (!isRecord(row)) throw new UsageError(`${dataset.source}: only objects can be stored as rows.`);
+      const line = `${JSON.stringify(row)}\n`;
+      summary.add(row);
+      hash.update(line);
+      yield line;
+    }
+  }
+  await pipeline(lines, createWriteStream(path));
+  flushToDisk(path);
+  return { sha256: hash.digest("hex"), columns: summary.columns() };
+}
+
+/** A rename fails on a folder that has content, so two commands can never take the same number. */
+function claim(draft: string, folder: string): boolean {
+  try {
+    renameSync(draft, folder);
+    return true;
+  } catch (error) {
+    if (codeOf(error) === "ENOTEMPTY" || codeOf(error) === "EEXIST") return false;
+    throw error;
+  }
+}
