@@ -63,6 +63,7 @@ async function* unwrap({ text, line }: Span, path: string): AsyncGenerator<Row> 
 function parseRow(text: string, path: string, line: number): Row {
   if (text.length > MAX_ROW_CHARS) throw rowTooLong(path, line);
   const row = parseJson(text.trim().replace(/(?<=}),$/, ""), path, line);
+  if (Array.isArray(row) && isRecord(row[0]) && "role" in row[0]) return { row: { messages: row }, line };
   if (!isRecord(row)) throw notAnObject(path, line, text);
   return { row, line };
 }

@@ -45,6 +45,7 @@ async function* rowsByFormat(path: string): AsyncGenerator<Row> {
 /** The content has the last word, since JSON and JSON Lines are often saved under each other's name. */
 function formatOf(path: string, sample: string): "csv" | "lines" | "document" {
   const ending = /\.(\w+?)(\.gz)?$/.exec(path.toLowerCase())?.[1] ?? "";
+  if (/^\s*\[\s*\{.*\][ \t]*\n\s*\[/.test(sample) || (ending === "jsonl" && /^\[.*"role"/.test(sample))) return "lines";
   if (/^\s*(\[\s*[{\]]|\{\s*\n)/.test(sample)) return "document";
   if (ending === "jsonl" || ending === "ndjson") return "lines";
   if (/^\s*\{.*\}[ \t]*\n\s*\{/.test(sample)) return "lines";
