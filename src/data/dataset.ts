@@ -73,7 +73,10 @@ async function* checkedRows(located: Located, schema: Schema | undefined) {
     for await (const { row, line, textCells } of part.rows()) {
       let checked: Conformed | { row: unknown; value: unknown; problem?: undefined } = { row, value: row };
       if (conform && isRecord(row)) checked = await conform({ row, line, textCells });
-      else if (schema) checked = { row, ...(await parseWith(schema, row)) };
+      else if (schema) {
+        const parsed = await parseWith(schema, row);
+        checked = parsed.problem === undefined ? { row, value: parsed.value } : parsed;
+      }
       if (checked.problem !== undefined) throw new UsageError(`${part.place(line)}: ${checked.problem}`);
       const cell = isRecord(row) ? (idCell(row) ?? "") : "";
       if (typeof cell === "object") throw new UsageError(`${part.place(line)}: an id must be text or a number.`);
