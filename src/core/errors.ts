@@ -12,6 +12,11 @@ export class FatalError extends Error {
   readonly kind = "rollgym.fatal";
 }
 
+/** The run was told to stop, by Ctrl-C or by its budget. Nothing is wrong with it. */
+export class StopRequest extends FatalError {
+  override name = "StopRequest";
+}
+
 /** Thrown by a tool or `setup` when the world is at fault and not the agent. The rollout's scores are left missing. */
 export class EnvironmentError extends Error {
   override name = "EnvironmentError";

@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -16,3 +17,6 @@ export function cacheFolder(): string {
 
 /** The folder that holds the running copy's `package.json`. */
 export const packageFolder = fileURLToPath(new URL("../..", import.meta.url));
+
+export const packageVersion = (): string =>
+  JSON.parse(readFileSync(join(packageFolder, "package.json"), "utf8")).version;
