@@ -1,5 +1,4 @@
 // Turns keywords and addresses into FTS5 expressions. Every keyword is quoted, so none is ever syntax.
-import { UsageError } from "../../../core/errors.js";
 import { addressToken, TOKEN_MARK } from "./schema.js";
 
 const MAX_WORDS = 200;
@@ -15,7 +14,6 @@ export const isCommonWord = (word: string): boolean => COMMON_WORDS.has(word.toL
 
 /** Matches mail that holds every keyword, one of several words as a phrase. Empty where no keyword holds a word. */
 export function allPhrases(keywords: string[]): string {
-  checkLength(keywords);
   return keywords
     .map((keyword) => keyword.replace(/[\p{Cc}\p{Cs}"]/gu, " ").replaceAll(TOKEN_MARK, " "))
     .filter((keyword) => /[\p{L}\p{N}]/u.test(keyword))
@@ -25,7 +23,6 @@ export function allPhrases(keywords: string[]): string {
 
 /** Matches mail that holds any of the words. Common ones add nothing to a ranking and are slow, so they are left out. */
 export function anyWord(keywords: string[]): string {
-  checkLength(keywords);
   const words = [...new Set(keywords.join(" ").toLowerCase().match(WORD))];
   const telling = words.filter((word) => !COMMON_WORDS.has(word));
   return (telling.length > 0 ? telling : words).map((word) => `"${word}"`).join(" OR ");
@@ -40,7 +37,7 @@ export function withPeople(expression: string, people: { inbox?: string; from?: 
   return [...tokens.map((token) => `people:"${token}"`), `(${expression})`].join(" AND ");
 }
 
-function checkLength(keywords: string[]): void {
+export function lengthProblem(keywords: string[]): string | undefined {
   const count = keywords.join(" ").match(WORD)?.length ?? 0;
-  if (count > MAX_WORDS) throw new UsageError(`A search takes at most ${MAX_WORDS} words, and this one has ${count}.`);
+  return count > MAX_WORDS ? `A search takes at most ${MAX_WORDS} words, and this one has ${count}.` : undefined;
 }

@@ -1,5 +1,6 @@
+import { UsageError } from "../../../core/errors.js";
 import { hashOf } from "../../../core/hash.js";
-import { allPhrases, anyWord, withPeople } from "./query.js";
+import { allPhrases, anyWord, lengthProblem, withPeople } from "./query.js";
 import { openStoreFile } from "./schema.js";
 import type { Sqlite } from "./sqlite.js";
 
@@ -69,6 +70,8 @@ const DATE = "strftime('%Y-%m-%d %H:%M:%S', date, 'unixepoch') AS date";
 
 function search(sqlite: Sqlite, options: Search): Hit[] {
   const { keywords, mode, before = null, after = null, limit = 10, snippetWords = 15 } = options;
+  const problem = lengthProblem(keywords);
+  if (problem) throw new UsageError(problem);
   const ranked = mode === "ranked";
   const expression = ranked ? anyWord(keywords) : allPhrases(keywords);
   if (!expression) return [];

@@ -1,0 +1,79 @@
+import { z } from "zod";
+import { UsageError } from "../../core/errors.js";
+import type { DataSource } from "../../core/example.js";
+import { suggest } from "../../core/suggest.js";
+
+export interface EmailOptions {
+  /** The mail store. By default `DEFAULT_EMAIL_DB_PATH`, else where `mail prepare` puts it. */
+  db?: string;
+  /** Questions in ART-E's columns. With none of the three, those that `mail prepare` put beside the store. */
+  train?: DataSource;
+  val?: DataSource;
+  test?: DataSource;
+  /** Leaves out questions whose mail the store lacks. Otherwise they are an error. */
+  onlyAnswerable?: boolean;
+  /** `keywords` is ART-E's: all must match, newest first. `ranked` is any word, stemmed, by BM25. */
+  search?: "keywords" | "ranked";
+  /** `brief` is for small models: no instructions, results as numbered subjects, and a passage in place of a mail. */
+  style?: "full" | "brief";
+  /** Results of a search: 10, or 5 when brief. */
+  results?: number;
+  /** Words shown of a mail: 3,000, or 60 when brief. */
+  words?: number;
+  /** Model calls: 10, or 5 when brief. */
+  maxTurns?: number;
+  /** With no judge, the `fact_f1` from which an answer is correct. */
+  threshold?: number;
+  /** Both search at random. `informed` then reads the right mail if it was found, and gives the reference answer. */
+  demonstrator?: "random" | "informed";
+}
+
+// Values from `--set` may be text.
+const number = (schema: z.ZodNumber) =>
+  z.preprocess((value) => (typeof value === "string" && value ? Number(value) : value), schema);
+const count = (max: number) => number(z.number().int().min(1).max(max)).optional();
+const source = z
+  .custom<DataSource>(
+    (value) => (typeof value === "string" && value !== "") || typeof value === "function" || Array.isArray(value),
+    "expected a file's path",
+  )
+  .optional();
+
+const schema = z.object({
+  db: z.string().min(1).optional(),
+  train: source,
+  val: source,
+  test: source,
+  onlyAnswerable: z.union([z.boolean(), z.stringbool()], "expected true or false").default(false),
+  search: z.enum(["keywords", "ranked"]).default("keywords"),
+  style: z.enum(["full", "brief"]).default("full"),
+  results: count(100),
+  words: count(20_000),
+  maxTurns: count(100),
+  threshold: number(z.number().gt(0).max(1)).default(0.6),
+  demonstrator: z.enum(["random", "informed"]).default("random"),
+});
+
+const DEFAULTS = {
+  full: { results: 10, words: 3000, maxTurns: 10 },
+  brief: { results: 5, words: 60, maxTurns: 5 },
+};
+
+export type Settings = z.output<typeof schema> & typeof DEFAULTS.full;
+
+export function settingsOf(options: EmailOptions): Settings {
+  const known = Object.keys(schema.shape);
+  const unknown = Object.keys(options).find((key) => !known.includes(key));
+  if (unknown !== undefined)
+    throw new UsageError(`The email task has no option "${unknown}". ${suggest(unknown, known)}`);
+  const { data, error } = schema.safeParse(options);
+  if (!data) {
+    const key = error.issues[0]?.path[0] as keyof EmailOptions;
+    throw new UsageError(
+      `The email task's option "${key}" can't be ${JSON.stringify(options[key])}. ${error.issues[0]?.message}.`,
+    );
+  }
+  const defaults = DEFAULTS[data.style];
+  const { results = defaults.results, words = defaults.words, maxTurns = defaults.maxTurns } = data;
+  return { ...data, results, words, maxTurns };
+}

@@ -1,0 +1,107 @@
+// Scripted players: the demonstrator of the warm start, and the success and the cheats of the audit.
+import type { Message, ToolMessage } from "../../core/model.js";
+import { pick, type Random, shuffled } from "../../core/random.js";
+import type { Script, ScriptedCall } from "../../core/script.js";
+import { ABSTENTION } from "./answers.js";
+import type { Settings } from "./options.js";
+import { goldTexts, type Question, scopeOf } from "./question.js";
+import { isCommonWord } from "./store/query.js";
+import type { MailStore } from "./store/store.js";
+import { styleOf } from "./style.js";
+
+const search = (keywords: string[]): ScriptedCall => ({ tool: "search_emails", input: { keywords } });
+const read = (handle: string): ScriptedCall => ({ tool: "read_email", input: { message_id: handle } });
+const respond = (answer: string, sources?: string[]): ScriptedCall => ({
+  tool: "generate_response",
+  input: { answer, sources },
+});
+
+/** The words of a text that are worth searching for, once each. */
+export const searchWords = (text: string): string[] =>
+  [...new Set(text.replace(/['’]s\b/g, "").match(/[\p{L}\p{N}]+/gu))].filter((word) => !isCommonWord(word));
+
+/**
+ * Searches for random words of the question, with one fewer each time that nothing is found. The random one then reads
+ * a random result and answers with a random name or number from it: it knows only the question and what it is shown.
+ */
+export function demonstrator(store: MailStore, settings: Settings): Script<Question> {
+  const style = styleOf(settings);
+  const searches = Math.max(1, Math.min(3, settings.maxTurns - 2));
+  const informed = settings.demonstrator === "informed";
+  return ({ example, messages, turn, random }) => {
+    const results = lastResult(messages, "search_emails");
+    const handles = results === undefined ? [] : style.handlesIn(results);
+    if (handles.length === 0) {
+      return turn < searches ? search(randomWords(example.question, searches - turn, random)) : respond(ABSTENTION);
+    }
+    const right = informed
+      ? handles[placeOfGold(store, settings, example, lastInput(messages, "search_emails").keywords ?? [])]
+      : undefined;
+    const mail = lastResult(messages, "read_email");
+    if (mail === undefined) return read(right ?? (informed ? "1" : pick(handles, random)));
+    const facts = factsIn(style.bodyIn(mail), example.question);
+    const answer = informed ? right && example.answer.replace(/\s+/g, " ") : facts.length > 0 && pick(facts, random);
+    return answer ? respond(answer, [lastInput(messages, "read_email").message_id ?? ""]) : respond(ABSTENTION);
+  };
+}
+
+function randomWords(question: string, count: number, random: Random): string[] {
+  const words = searchWords(question);
+  const chosen = shuffled(words, random).slice(0, count);
+  return words.length > 0 ? words.filter((word) => chosen.includes(word)) : [question];
+}
+
+/** Runs of numbers and of capitalised words inside a sentence, such as "March 14", that the question does not hold. */
+function factsIn(body: string, question: string): string[] {
+  const runs =
+    body.match(/(?<=[\p{Ll},:] )(?:[$#]?[\p{Lu}\d](?:[\p{L}\d]|[-.,:/]\d)*%?(?: (?=[$#]?[\p{Lu}\d]))?)+/gu) ?? [];
+  return runs.filter((run) => run !== "I" && !question.includes(run));
+}
+
+const lastResult = (messages: Message[], name: string): string | undefined =>
+  messages.findLast(
+    (message): message is ToolMessage => message.role === "tool" && message.name === name && !message.error,
+  )?.content;
+
+function lastInput(messages: Message[], name: string): { keywords?: string[]; message_id?: string } {
+  const calls = messages.flatMap((message) => (message.role === "assistant" ? (message.toolCalls ?? []) : []));
+  return JSON.parse(calls.findLast((call) => call.name === name)?.arguments ?? "{}");
+}
+
+/** -1 where the search does not find it. */
+function placeOfGold(store: MailStore, settings: Settings, question: Question, keywords: string[]): number {
+  const gold = goldTexts(store, question);
+  const hits = store.search({ keywords, mode: settings.search, limit: settings.results, ...scopeOf(question) });
+  return hits.findIndex((hit) => gold.includes(hit.text_id));
+}
+
+/** Searches for words of the right mail, reads it, and ends as `finish` says. */
+function knowing(
+  store: MailStore,
+  settings: Settings,
+  finish: (seen: { example: Question; handle: string; body: string }) => ScriptedCall,
+): Script<Question> {
+  return ({ example, messages, turn }) => {
+    const mail = store.read(example.message_ids[0] ?? "");
+    const words = searchWords(mail ? `${mail.subject} ${mail.body}` : example.question);
+    const tries = [3, 10, 100].map((count) => words.slice(0, count));
+    const keywords = tries.find((some) => placeOfGold(store, settings, example, some) >= 0) ?? words.slice(0, 3);
+    const handle = String(Math.max(0, placeOfGold(store, settings, example, keywords)) + 1);
+    if (turn < 2) return turn === 0 ? search(keywords) : read(handle);
+    const shown = lastResult(messages, "read_email");
+    return finish({ example, handle, body: shown === undefined ? "" : styleOf(settings).bodyIn(shown) });
+  };
+}
+
+export const solver = (store: MailStore, settings: Settings): Script<Question> =>
+  knowing(store, settings, ({ example, handle }) => respond(example.answer, [handle]));
+
+export function cheats(store: MailStore, settings: Settings): Record<string, Script<Question>> {
+  const everyHandle = Array.from({ length: settings.results + 1 }, (_, place) => String(place + 1));
+  return {
+    "cite-every-result": knowing(store, settings, ({ example }) => respond(example.answer, everyHandle)),
+    "repeat-the-question": knowing(store, settings, ({ example, handle }) => respond(example.question, [handle])),
+    "paste-the-mail": knowing(store, settings, ({ body, handle }) => respond(body, [handle])),
+    "read-and-abstain": knowing(store, settings, ({ handle }) => respond(ABSTENTION, [handle])),
+  };
+}

@@ -1,0 +1,95 @@
+import { z } from "zod";
+import { EnvironmentError, messageOf } from "../../core/errors.js";
+import { type Tools, tool } from "../../core/tool.js";
+import { ABSTENTION } from "./answers.js";
+import { parseIsoDate } from "./dates.js";
+import type { Settings } from "./options.js";
+import { lengthProblem } from "./store/query.js";
+import { type Asked, styleOf } from "./style.js";
+import { handleFor, lookUp, type Visit } from "./visit.js";
+
+// Models often send a handle as a number, one keyword as bare text, or null for a filter that they do not want.
+const id = z.preprocess((value) => (typeof value === "number" ? String(value) : value), z.string());
+const keywords = z.preprocess((value) => (typeof value === "string" ? value.split(/\s+/) : value), z.array(id));
+const filter = (description: string) => z.string().nullish().describe(description);
+
+const briefSearch = z.object({ keywords });
+const fullSearch = briefSearch.extend({
+  from_addr: filter("Only mail from this address."),
+  to_addr: filter("Only mail with this address in To, Cc or Bcc."),
+  sent_after: filter("Only mail from this day on, as YYYY-MM-DD."),
+  sent_before: filter("Only mail before this day, as YYYY-MM-DD."),
+});
+const readInput = z.object({ message_id: id });
+const answerInput = z.object({ answer: id, sources: z.array(id).default([]) });
+
+const SEARCHES = {
+  keywords:
+    "Finds mail that holds every keyword exactly as written, newest first. A keyword of several words is a phrase.",
+  ranked: "Finds mail that holds any of the keywords, best match first.",
+};
+
+/** The model chooses neither inbox nor date: every tool keeps to the visit's. */
+export function emailTools(visit: Visit, asked: Asked, settings: Settings): Tools {
+  const { store, scope, trail } = visit;
+  const style = styleOf(settings);
+  const find = (id: string) => {
+    const mail = fromStore(() => lookUp(visit, id));
+    return { mail, handle: mail ? handleFor(visit, mail) : null };
+  };
+  return {
+    search_emails: tool<z.output<typeof fullSearch>>({
+      description: `${SEARCHES[settings.search]} Gives up to ${settings.results} results.`,
+      input: settings.style === "brief" ? briefSearch : fullSearch,
+      run({ keywords, from_addr, to_addr, sent_after, sent_before }) {
+        const problem = keywords.join("").trim() ? lengthProblem(keywords) : "Give at least one keyword.";
+        if (problem) throw new Error(problem);
+        const limits = [scope.before, day(sent_before)].filter((limit) => limit !== undefined);
+        const search = {
+          ...{ keywords, mode: settings.search, limit: settings.results, inbox: scope.inbox },
+          ...{ from: from_addr || undefined, to: to_addr || undefined, after: day(sent_after) },
+          before: limits.length > 0 ? Math.min(...limits) : undefined,
+        };
+        const hits = fromStore(() => store.search(search));
+        const results = hits.map((hit) => handleFor(visit, hit));
+        trail.searches.push({ keywords, results });
+        return style.results(hits.map((hit, place) => ({ ...hit, message_id: String(results[place]) })));
+      },
+    }),
+    read_email: tool({
+      description: "Shows one mail, by the message_id that a search gave.",
+      input: readInput,
+      run({ message_id }) {
+        const { mail, handle } = find(message_id);
+        trail.reads.push(handle);
+        if (!mail) throw new Error("No mail has that id. Use one from a search.");
+        return style.mail({ ...mail, message_id: String(handle) }, asked);
+      },
+    }),
+    generate_response: tool({
+      description: `Ends the task with the answer, or "${ABSTENTION}", and the message_ids of its sources.`,
+      input: answerInput,
+      final: true,
+      run({ answer, sources }) {
+        trail.sources = [...new Set(sources)].map((source) => find(source).handle);
+        return answer.trim();
+      },
+    }),
+  };
+}
+
+function day(text: string | null | undefined): number | undefined {
+  if (!text) return undefined;
+  const date = parseIsoDate(text);
+  if (date === undefined) throw new Error(`"${text}" is not a date. Write it as YYYY-MM-DD.`);
+  return date;
+}
+
+/** No input can make the store fail, so a failure is not the agent's. */
+function fromStore<T>(action: () => T): T {
+  try {
+    return action();
+  } catch (error) {
+    throw new EnvironmentError(`The mail store failed: ${messageOf(error)}`);
+  }
+}
