@@ -1,6 +1,7 @@
 import { canonicalJson } from "../../core/hash.js";
 import type { JsonSchema } from "../../core/model.js";
-import { isRecord, parseJson, QUOTED, splitOutsideQuotes } from "./dialect.js";
+import { isRecord } from "../../data/json.js";
+import { QUOTED, splitOutsideQuotes, tryJson } from "./dialect.js";
 
 export interface Parameter {
   name: string;
@@ -49,7 +50,7 @@ function formOf(schema: JsonSchema): Parameter["form"] {
 
 /** The arguments in what follows a tool's name, or undefined where it does not parse. */
 export function readArguments(text: string, parameters: Parameter[]): Arguments | undefined {
-  const whole = parseJson(text);
+  const whole = tryJson(text);
   if (isRecord(whole)) return whole;
   if (text.startsWith('{"') && parameters[0]?.form !== "json") return undefined;
 
@@ -72,14 +73,14 @@ const WORD = new RegExp(String.raw`(${QUOTED}),?(?=\s|$)|\S+`, "g");
 
 /** A value of the wrong type stays text, so that the tool's own schema says what is wrong with it. */
 function readValue(field: string, { form }: Parameter): unknown {
-  const json = parseJson(field);
+  const json = tryJson(field);
   if (form === "json") return json === undefined ? field : json;
   if (form === "text") return typeof json === "string" ? json : field;
   if (Array.isArray(json) && (form === "numbers" || json.every((item) => typeof item === "string"))) return json;
   const words = [...field.matchAll(WORD)].filter(([word]) => word !== ",");
   return words.map(([word, quoted]) => {
     const bare = quoted ?? word.replace(/,$/, "");
-    return (quoted !== undefined || form === "numbers" ? parseJson(bare) : undefined) ?? bare;
+    return (quoted !== undefined || form === "numbers" ? tryJson(bare) : undefined) ?? bare;
   });
 }
 

@@ -1,6 +1,7 @@
 import type { ToolSpec } from "../../core/model.js";
+import { isRecord } from "../../data/json.js";
 import { branchesOf, type Parameter, parametersOf, readArguments, writeArguments } from "./compact-arguments.js";
-import { type Call, type Dialect, isRecord, parseJson } from "./dialect.js";
+import { type Call, type Dialect, tryJson } from "./dialect.js";
 import type { Vocabulary } from "./vocabulary.js";
 
 /** How much the system message says of each tool: its signature, a sentence besides, or everything. */
@@ -61,7 +62,7 @@ function readCall(name: string, line: string, tools: ToolSpec[], cutOff: boolean
 }
 
 function writeCall(call: Call, tools: ToolSpec[]): string {
-  const values = parseJson(call.arguments);
+  const values = tryJson(call.arguments);
   if (!isRecord(values)) {
     const line = call.arguments.replaceAll("\n", " ");
     return line.startsWith(call.name) ? line : `${call.name} ${line}`.trimEnd();

@@ -22,16 +22,13 @@ export interface Dialect {
 }
 
 /** The value of JSON text, or undefined where it is not JSON. */
-export function parseJson(text: string): unknown {
+export function tryJson(text: string): unknown {
   try {
     return JSON.parse(text);
   } catch {
     return undefined;
   }
 }
-
-export const isRecord = (value: unknown): value is Record<string, unknown> =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
 
 /** A JSON string, as part of a pattern. */
 export const QUOTED = String.raw`"(?:[^"\\]|\\.)*"`;

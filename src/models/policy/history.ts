@@ -1,6 +1,7 @@
 import { canonicalJson, hashOf } from "../../core/hash.js";
 import type { AssistantMessage, Message, ToolCall, ToolSpec } from "../../core/model.js";
-import { isRecord, parseJson } from "./dialect.js";
+import { isRecord } from "../../data/json.js";
+import { tryJson } from "./dialect.js";
 
 /** One model call. Exchanges form a tree, since a chat can carry several conversations and go back to any reply. */
 export interface Exchange {
@@ -93,7 +94,7 @@ export function tokensThrough(exchange: Exchange | undefined): number[] {
 /** What the model sees of a message. */
 function messageKey(message: Message): unknown {
   if (message.role !== "assistant") return [message.role, message.content];
-  const calls = (message.toolCalls ?? []).map((call) => [call.name, parseJson(call.arguments) ?? call.arguments]);
+  const calls = (message.toolCalls ?? []).map((call) => [call.name, tryJson(call.arguments) ?? call.arguments]);
   return [message.role, textOf(message), calls];
 }
 
@@ -112,7 +113,7 @@ function isSameReply(ours: AssistantMessage, echo: AssistantMessage): boolean {
 function isSameCall(ours: ToolCall, echo: ToolCall): boolean {
   if (ours.name !== echo.name) return false;
   if (ours.arguments === echo.arguments) return true;
-  const [value, echoed] = [parseJson(ours.arguments), parseJson(echo.arguments || "{}")];
+  const [value, echoed] = [tryJson(ours.arguments), tryJson(echo.arguments || "{}")];
   if (!isRecord(value)) return ours.id === echo.id;
   return ours.id === echo.id ? agree(value, echoed) : canonicalJson(value) === canonicalJson(echoed);
 }

@@ -1,4 +1,5 @@
-import { type Call, type Dialect, isRecord, parseJson, QUOTED, splitOutsideQuotes } from "./dialect.js";
+import { isRecord } from "../../data/json.js";
+import { type Call, type Dialect, QUOTED, splitOutsideQuotes, tryJson } from "./dialect.js";
 import type { Vocabulary } from "./vocabulary.js";
 
 /** The name of a call in which no name can be found. The loop answers that there is no such tool. */
@@ -51,7 +52,7 @@ const beginCall = (name: string | undefined, key: string): string =>
   name === undefined ? '{"name":' : `{"name": ${JSON.stringify(name)}, "${key}":`;
 
 function writeCall(call: Call, key: string): string {
-  const value = parseJson(call.arguments);
+  const value = tryJson(call.arguments);
   return `${beginCall(call.name, key)} ${value === undefined ? call.arguments : spacedJson(value)}}`;
 }
 
@@ -63,18 +64,18 @@ const NAME = new RegExp(String.raw`"name"\s*:\s*(${QUOTED})`);
 const USUAL_CALL = new RegExp(String.raw`^\{\s*${NAME.source}\s*,\s*"(?:arguments|parameters)"\s*:(.*)\}$`, "s");
 
 function nameIn(text: string): string | undefined {
-  const whole = parseJson(text);
-  const name = isRecord(whole) ? whole.name : parseJson(NAME.exec(text)?.[1] ?? "");
+  const whole = tryJson(text);
+  const name = isRecord(whole) ? whole.name : tryJson(NAME.exec(text)?.[1] ?? "");
   return typeof name === "string" && name !== "" ? name : undefined;
 }
 
 function readCall(text: string): Call {
   const name = nameIn(text) ?? NAMELESS;
-  const call = parseJson(text);
+  const call = tryJson(text);
   if (!isRecord(call)) return { name, arguments: text };
   const value = call.arguments ?? call.parameters ?? {};
   if (typeof value === "string") return { name, arguments: value };
   // The model's own text keeps the digits of a number that JavaScript would round.
   const written = USUAL_CALL.exec(text)?.[2]?.trim() ?? "";
-  return { name, arguments: isRecord(parseJson(written)) ? written : JSON.stringify(value) };
+  return { name, arguments: isRecord(tryJson(written)) ? written : JSON.stringify(value) };
 }

@@ -1,8 +1,11 @@
-import { existsSync, readFileSync, statSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
 import { UsageError } from "../../core/errors.js";
 import { hubFile } from "../../data/hub.js";
-import { isRecord, parseJson } from "./dialect.js";
+import { isRecord, parseJson } from "../../data/json.js";
+import { readText } from "../../data/text.js";
+import { tryJson } from "./dialect.js";
+import { splitAsPython } from "./pre-tokenizer.js";
 import type { TokenizerFile } from "./vocabulary.js";
 
 export interface ModelFiles {
@@ -23,16 +26,18 @@ export async function readModelFiles(model: string): Promise<ModelFiles> {
   const isFolder = existsSync(model) && statSync(model).isDirectory();
   if (!isFolder && (isAbsolute(model) || model.startsWith("."))) throw new UsageError(`There is no folder ${model}.`);
 
-  async function text(name: string): Promise<string | undefined> {
+  async function find(name: string): Promise<string | undefined> {
     const path = isFolder ? join(model, name) : await hubFile({ repo: model, kind: "model", path: name });
-    return path && existsSync(path) ? readFileSync(path, "utf8").replace(/^\uFEFF/, "") : undefined;
+    return path && existsSync(path) ? path : undefined;
   }
   async function json(name: string): Promise<Record<string, unknown>> {
-    // Python writes these two words where JSON has none.
-    const content = (await text(name)) ?? "{}";
-    const value = parseJson(content) ?? parseJson(content.replace(/\b(Infinity|NaN)\b/g, "0"));
+    const path = await find(name);
+    if (!path) return {};
+    const text = readText(path);
+    // The strict parser is much the faster on a vocabulary. Python writes Infinity into some models' configs.
+    const value = tryJson(text) ?? parseJson(text.replace(/(?<=[:,[]\s*)Infinity(?=\s*[,}\]])/g, "null"), path);
     if (isRecord(value)) return value;
-    throw new UsageError(`${name} of ${model} is not a JSON object in UTF-8. Download or save the model again.`);
+    throw new UsageError(`${path} should hold a JSON object. Download or save the model again.`);
   }
 
   const [tokenizer, settings, tokenMap, config, generation, templateFile] = await Promise.all([
@@ -41,14 +46,16 @@ export async function readModelFiles(model: string): Promise<ModelFiles> {
     json("special_tokens_map.json"),
     json("config.json"),
     json("generation_config.json"),
-    text("chat_template.jinja"),
+    find("chat_template.jinja"),
   ]);
   if (!isRecord(tokenizer.model)) {
     throw new UsageError(
       `${model} has no usable tokenizer.json. To make one, load its tokenizer with transformers and call save_pretrained.`,
     );
   }
-  const template = templateFile ?? templateIn(settings) ?? templateIn(await json("chat_template.json"));
+  const template = templateFile
+    ? readText(templateFile)
+    : (templateIn(settings) ?? templateIn(await json("chat_template.json")));
   if (!template?.trim()) {
     throw new UsageError(
       `${model} has no chat template. Use its chat or instruct version, or add a chat_template.jinja to its folder.`,
@@ -59,7 +66,7 @@ export async function readModelFiles(model: string): Promise<ModelFiles> {
   const limits = [textConfig.max_position_embeddings, textConfig.n_positions, settings.model_max_length];
   const stops = [generation.eos_token_id ?? textConfig.eos_token_id].flat();
   return {
-    tokenizer,
+    tokenizer: { ...tokenizer, pre_tokenizer: splitAsPython(tokenizer.pre_tokenizer, settings.tokenizer_class) },
     // Jinja in Python reads every kind of line ending as \n.
     template: template.replace(/\r\n?/g, "\n"),
     specialTokens: { ...specialTokensIn(tokenMap), ...specialTokensIn(settings) },

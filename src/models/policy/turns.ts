@@ -1,5 +1,6 @@
 import type { Message, ToolMessage, ToolSpec } from "../../core/model.js";
-import { type Dialect, isRecord } from "./dialect.js";
+import { isRecord } from "../../data/json.js";
+import type { Dialect } from "./dialect.js";
 import type { Turn } from "./template.js";
 import type { Vocabulary } from "./vocabulary.js";
 

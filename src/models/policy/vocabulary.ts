@@ -63,7 +63,6 @@ export function createVocabulary(file: TokenizerFile): Vocabulary {
     {
       ...file,
       added_tokens: added.map((token) => (isControl(token) ? { ...token, content: alias(token.content) } : token)),
-      pre_tokenizer: withUnicodeDigits(file.pre_tokenizer),
       post_processor: null,
     },
     {},
@@ -105,13 +104,4 @@ export function createVocabulary(file: TokenizerFile): Vocabulary {
     tag: (spelling) => (ids.has(spelling) ? spelling : shield(spelling)),
     leadingControl: (markup) => leading.exec(markup)?.[0],
   };
-}
-
-/** The library's `Digits` step knows only 0 to 9, where Python's also splits at "½" and "²". */
-function withUnicodeDigits(preTokenizer: unknown): unknown {
-  return JSON.parse(JSON.stringify(preTokenizer ?? null), (_key, step) =>
-    step?.type === "Digits"
-      ? { type: "Split", pattern: { Regex: step.individual_digits ? "\\p{N}" : "\\p{N}+" }, behavior: "Isolated" }
-      : step,
-  );
 }
