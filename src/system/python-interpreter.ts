@@ -11,10 +11,10 @@ export interface Interpreter {
   packages: Record<string, string>;
 }
 
-const OLDEST_MINOR = 10;
+const OLDEST_MINOR = 11;
 const NEWEST_MINOR = 14;
 const SUPPORTED = `Python 3.${OLDEST_MINOR} to 3.${NEWEST_MINOR}`;
-const CANDIDATES = ["python3", "python", "python3.13", "python3.12", "python3.11", "python3.14", "python3.10"];
+const CANDIDATES = ["python3", "python", "python3.13", "python3.12", "python3.11", "python3.14"];
 
 const DESCRIBE = `
 import importlib.metadata, importlib.util, json, platform, sys

@@ -1,0 +1,109 @@
+import { resolve } from "node:path";
+import type { Datum, Engine, Learner, Sampled } from "../../core/engine.js";
+import { check, checkData, checkSample, isCount } from "./checks.js";
+import { Worker } from "./worker.js";
+
+export interface LocalEngineOptions {
+  /** Unless set, whichever this machine multiplies faster. */
+  precision?: "auto" | "fp32" | "bf16";
+  /** `cpu`, `mps`, `cuda` or `cuda:<n>`. Unless set, the best there is. */
+  device?: string;
+  /** Unless set, `ROLLGYM_THREADS`, else one for each core. */
+  threads?: number;
+  gradientCheckpointing?: boolean;
+  /** On CUDA only. */
+  loadIn4bit?: boolean;
+  /** The most tokens in one training pass. Unless set, what fits; it shrinks when memory runs out. */
+  microBatchTokens?: number;
+  /** How many tokens' keys and values are kept. Unless set, what fits. */
+  cacheTokens?: number;
+  /** How long the worker may show no sign of life. 120 unless set. */
+  hungAfterSeconds?: number;
+}
+
+export interface EngineInfo {
+  device: string;
+  precision: "fp32" | "bf16";
+  threads: number;
+  parameters: number;
+  /** False for models with sliding-window or recurrent layers, which are computed as plain rows. */
+  sharesPrefixes: boolean;
+  /** The card's memory on CUDA, else the worker's resident memory. */
+  peakMemoryBytes: number;
+  /** Tokens that went through the model so far, for `sample`. */
+  samplerTokens: number;
+  /** The same for `forwardBackward` and `logprobs`. */
+  trainerTokens: number;
+  pid: number | undefined;
+}
+
+export interface LocalEngine extends Engine {
+  /** Starts the worker and loads the model, if no request has yet. */
+  info(): Promise<EngineInfo>;
+}
+
+/** Numbers that are not finite arrive as text, and only weighted tokens have a log-probability. */
+type Scored = { loss: number | string; logprobs: (number | string)[][] };
+
+/** The engine in `worker/`, for a hub id or a folder. Nothing starts before the first request. */
+export function localEngine(model: string, options: LocalEngineOptions = {}): LocalEngine {
+  const { precision = "auto" } = options;
+  check(["auto", "fp32", "bf16"].includes(precision), `The precision must be auto, fp32 or bf16, not ${precision}.`);
+  for (const name of ["threads", "microBatchTokens", "cacheTokens"] as const) {
+    check(isCount(options[name] ?? 1), `${name} must be a whole number above 0, not ${options[name]}.`);
+  }
+  const worker = new Worker({ ...options, model });
+  return {
+    async sample(request) {
+      checkSample(request);
+      const { signal, ...rest } = request;
+      return worker.call<Sampled>("sample", rest, signal);
+    },
+    async logprobs(weights, data) {
+      checkData(data);
+      const bare = data.map((datum) => ({ tokens: datum.tokens, weights: datum.weights }));
+      return spread(await worker.call<Scored>("logprobs", { weights, data: bare }), data);
+    },
+    async open({ from, ...rest }) {
+      check(isCount(rest.rank), `The rank must be a whole number above 0, not ${rest.rank}.`);
+      return learnerOn(worker, await worker.call<number>("open", { ...rest, from: from && resolve(from) }));
+    },
+    load: (folder) => worker.call("load", { folder: resolve(folder) }),
+    info: async () => ({ ...(await worker.call<EngineInfo>("info", {})), pid: worker.pid }),
+    close: () => worker.close(),
+  };
+}
+
+function learnerOn(worker: Worker, learner: number): Learner {
+  return {
+    async forwardBackward(data, loss) {
+      checkData(data, loss);
+      const bounds = "low" in loss ? { low: finite(loss.low), high: finite(loss.high) } : {};
+      const scored = await worker.call<Scored>("forward_backward", {
+        learner,
+        data: loss.name === "cross_entropy" ? data.map(({ tokens, weights }) => ({ tokens, weights })) : data,
+        loss: { name: loss.name, ...bounds },
+      });
+      return { loss: Number(scored.loss), logprobs: spread(scored, data) };
+    },
+    async optimStep({ learningRate, clipNorm }) {
+      check(Number.isFinite(learningRate) && learningRate >= 0, `${learningRate} is not a learning rate.`);
+      check((clipNorm ?? 0) >= 0, `clipNorm must be 0 or more, not ${clipNorm}.`);
+      return { gradNorm: Number(await worker.call("optim_step", { learner, learningRate, clipNorm })) };
+    },
+    snapshot: () => worker.call("snapshot", { learner }),
+    async save(folder) {
+      await worker.call("save", { learner, folder: resolve(folder) });
+    },
+  };
+}
+
+/** An infinite bound means none, and JSON cannot carry it. */
+const finite = (bound: number): number => Math.max(-1e30, Math.min(1e30, bound));
+
+function spread({ logprobs }: Scored, data: Datum[]): number[][] {
+  return data.map(({ weights }, index) => {
+    let next = 0;
+    return weights.map((weight) => (weight === 0 ? 0 : Number(logprobs[index]?.[next++])));
+  });
+}

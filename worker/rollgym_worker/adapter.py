@@ -1,0 +1,103 @@
+"""LoRA adapters, and PEFT's files for them."""
+
+import json
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from .errors import UsageError
+from .network import Network
+from .projections import Pair
+
+ALPHA = 32.0
+CONFIG_FILE = "adapter_config.json"
+WEIGHTS_FILE = "adapter_model.safetensors"
+PREFIX = "base_model.model."
+# PEFT's options that change the arithmetic.
+UNSUPPORTED = ("use_dora", "rank_pattern", "alpha_pattern", "modules_to_save", "alora_invocation_tokens")
+
+
+@dataclass
+class Adapter:
+    rank: int
+    alpha: float
+    # In fp32, under PEFT's names.
+    tensors: dict[str, Tensor]
+
+    def scale_of(self, name: str) -> float:
+        return self.alpha / self.rank if name.endswith("lora_B.weight") else 1.0
+
+    def working_copy(self, network: Network) -> dict[str, Tensor]:
+        """In the network's precision, with the scale folded in. Later updates leave it as it is."""
+        return {
+            name: (tensor * self.scale_of(name)).to(network.device, network.dtype)
+            for name, tensor in self.tensors.items()
+        }
+
+
+def pairs_of(tensors: dict[str, Tensor], network: Network) -> dict[str, Pair]:
+    names = {path: _names(path) for path in network.projections}
+    return {path: (tensors[down], tensors[up]) for path, (down, up) in names.items() if down in tensors}
+
+
+def new_adapter(shapes: dict[str, tuple[int, int]], rank: int, seed: int) -> Adapter:
+    """Starts as PEFT's does: A is uniform, and B is zero, so the model is unchanged."""
+    generator = torch.Generator().manual_seed(int(seed) % 2**63)
+    tensors = {}
+    for path, (outputs, inputs) in shapes.items():
+        down, up = _names(path)
+        tensors[down] = torch.empty(rank, inputs).uniform_(-(inputs**-0.5), inputs**-0.5, generator=generator)
+        tensors[up] = torch.zeros(outputs, rank)
+    return Adapter(rank, ALPHA, tensors)
+
+
+def read_adapter(folder: Path, model: str, shapes: dict[str, tuple[int, int]]) -> Adapter:
+    try:
+        config = json.loads((folder / CONFIG_FILE).read_text(encoding="utf-8-sig"))
+        rank, alpha = int(config["r"]), float(config["lora_alpha"])
+        tensors = load_file(folder / WEIGHTS_FILE)
+    except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError, SafetensorError) as error:
+        raise UsageError(
+            f"{folder} does not hold a readable LoRA adapter ({type(error).__name__}: {error})."
+        ) from error
+    if used := [option for option in UNSUPPORTED if config.get(option)]:
+        raise UsageError(f"The adapter in {folder} uses {used[0]}, and only plain LoRA is supported.")
+    expected: dict[str, tuple[int, int]] = {}
+    for path, (outputs, inputs) in shapes.items():
+        down, up = _names(path)
+        if down in tensors or up in tensors:
+            expected |= {down: (rank, inputs), up: (outputs, rank)}
+    if not tensors or expected != {name: tuple(tensor.shape) for name, tensor in tensors.items()}:
+        base = config.get("base_model_name_or_path")
+        raise UsageError(f"The adapter in {folder} does not fit {model}. It was made for {base}.")
+    if config.get("use_rslora"):
+        alpha *= math.sqrt(rank)
+    return Adapter(rank, alpha, {name: tensors[name].to(torch.float32, copy=True) for name in expected})
+
+
+def write_adapter(adapter: Adapter, folder: Path, network: Network) -> None:
+    paths = set(pairs_of(adapter.tensors, network))
+    short = {path.rpartition(".")[2] for path in paths}
+    matched = {path for path, _ in network.model.named_modules() if path.rpartition(".")[2] in short}
+    config = {
+        "peft_type": "LORA",
+        "task_type": "CAUSAL_LM",
+        "base_model_name_or_path": network.name,
+        "r": adapter.rank,
+        "lora_alpha": int(adapter.alpha) if adapter.alpha.is_integer() else adapter.alpha,
+        "lora_dropout": 0.0,
+        "bias": "none",
+        "target_modules": sorted(short if matched == paths else paths),
+        "inference_mode": True,
+    }
+    save_file({name: tensor.cpu() for name, tensor in adapter.tensors.items()}, folder / WEIGHTS_FILE, {"format": "pt"})
+    (folder / CONFIG_FILE).write_text(json.dumps(config, indent=2) + "\n")
+
+
+def _names(path: str) -> tuple[str, str]:
+    return f"{PREFIX}{path}.lora_A.weight", f"{PREFIX}{path}.lora_B.weight"

@@ -1,0 +1,159 @@
+"""The requests of `Engine` and `Learner` in src/core/engine.ts."""
+
+import itertools
+import math
+import random
+from pathlib import Path
+
+import torch
+
+from .adapter import new_adapter, pairs_of, read_adapter
+from .channel import Message
+from .errors import UsageError
+from .generation import Generation
+from .hardware import DTYPES, choose_device, fastest_precision, peak_bytes
+from .learner import Learner
+from .loading import load_causal_model, load_config
+from .losses import Loss
+from .network import Network
+from .packing import sequence_of
+from .projections import Pair
+from .row_sampler import RowSampler
+from .scoring import Objective, Scorer
+from .tree_sampler import TreeSampler
+
+# In a narrower model the time goes to overheads, and bf16 would cost accuracy for nothing.
+NARROWEST_FOR_BF16 = 256
+
+
+class Engine:
+    def __init__(self, options: Message) -> None:
+        name, in_4bit = options["model"], bool(options.get("loadIn4bit"))
+        device = choose_device(options.get("device"))
+        if in_4bit and device.type != "cuda":
+            raise UsageError(f"4-bit loading needs a CUDA device, and this run is on {device.type}. Turn it off.")
+        self._precision = options.get("precision", "auto")
+        if self._precision == "auto":
+            narrow = getattr(load_config(name).get_text_config(), "hidden_size", math.inf) < NARROWEST_FOR_BF16
+            self._precision = "fp32" if narrow else fastest_precision(device, Path(options["precisionCache"]))
+        model = load_causal_model(name, device, DTYPES[self._precision], in_4bit=in_4bit)
+        self.network = Network(name, model, checkpointing=bool(options.get("gradientCheckpointing")))
+        self.sampler: TreeSampler | RowSampler = (
+            TreeSampler(self.network, options.get("cacheTokens"))
+            if self.network.packs_trees
+            else RowSampler(self.network)
+        )
+        self._scorer = Scorer(self.network, options.get("microBatchTokens"))
+        self._weights: dict[str, dict[str, Pair]] = {"base": {}}
+        self._serial = itertools.count(1)
+        self._learner: Learner | None = None
+        self._learner_id = 0
+        self._snapshot: str | None = None
+
+    def info(self, _: Message) -> Message:
+        return {
+            "device": str(self.network.device),
+            "precision": self._precision,
+            "threads": torch.get_num_threads(),
+            "parameters": self.network.parameters,
+            "sharesPrefixes": self.network.packs_trees,
+            "peakMemoryBytes": peak_bytes(self.network.device),
+            "samplerTokens": self.sampler.computed_tokens,
+            "trainerTokens": self._scorer.computed_tokens,
+        }
+
+    def sample(self, request: Message) -> None:
+        self.network.check_tokens(request["prompt"])
+        generation = Generation(
+            id=request["id"],
+            weights=request["weights"],
+            pairs=self._pairs(request["weights"]),
+            prompt=request["prompt"],
+            stop=set(request["stop"]),
+            max_tokens=request["maxTokens"],
+            temperature=request["temperature"],
+            top_p=request.get("topP", 1.0),
+            chance=random.Random(str(request["seed"])),
+        )
+        self.sampler.add(generation)
+
+    def logprobs(self, request: Message) -> Message:
+        return self._score(request["data"], self._pairs(request["weights"]), None)
+
+    def load(self, request: Message) -> str:
+        adapter = read_adapter(Path(request["folder"]), self.network.name, self.network.shapes)
+        name = f"adapter-{next(self._serial)}"
+        self._weights[name] = pairs_of(adapter.working_copy(self.network), self.network)
+        return name
+
+    def open(self, request: Message) -> int:
+        if folder := request.get("from"):
+            adapter = read_adapter(Path(folder), self.network.name, self.network.shapes)
+            if adapter.rank != request["rank"]:
+                raise UsageError(
+                    f"The adapter in {folder} has rank {adapter.rank}, not {request['rank']}. Use its rank."
+                )
+        else:
+            adapter = new_adapter(self.network.shapes, request["rank"], request["seed"])
+        learner = Learner(self.network, adapter)
+        if folder and request.get("optimizer", True):
+            learner.restore_optimizer(Path(folder))
+        self._end_snapshot()
+        self._learner, self._learner_id = learner, next(self._serial)
+        return self._learner_id
+
+    def forward_backward(self, request: Message) -> Message:
+        learner = self._current(request)
+        # Training needs the cache's memory, and the step that follows makes its content stale.
+        if not self.sampler.busy or self.network.device.type != "cpu":
+            self.sampler.release_memory()
+        return self._score(request["data"], learner.pairs, learner.objective(Loss(**request["loss"])))
+
+    def optim_step(self, request: Message) -> float | str:
+        norm = self._current(request).step(request["learningRate"], request.get("clipNorm"))
+        self._end_snapshot()
+        return _portable(norm)
+
+    def snapshot(self, request: Message) -> str:
+        learner = self._current(request)
+        self._snapshot = self._snapshot or f"snapshot-{next(self._serial)}"
+        self._weights[self._snapshot] = learner.pairs
+        return self._snapshot
+
+    def save(self, request: Message) -> None:
+        self._current(request).save(Path(request["folder"]))
+
+    def _score(self, data: list[Message], pairs: dict[str, Pair], objective: Objective | None) -> Message:
+        """Only the scored tokens' log-probabilities travel back."""
+        sequences = []
+        for index, datum in enumerate(data):
+            if sequence := sequence_of(index, datum["tokens"], datum["weights"], datum.get("logprobs")):
+                self.network.check_tokens(datum["tokens"])
+                sequences.append(sequence)
+        self.network.use(pairs)
+        loss, scored = self._scorer.score(sequences, objective)
+        logprobs = [[_portable(value) for value in scored.get(index, [])] for index in range(len(data))]
+        return {"loss": _portable(loss), "logprobs": logprobs}
+
+    def _pairs(self, weights: str) -> dict[str, Pair]:
+        if weights not in self._weights:
+            raise UsageError(f'There are no weights named "{weights}". A snapshot lasts until the next optimizer step.')
+        return self._weights[weights]
+
+    def _current(self, request: Message) -> Learner:
+        if not self._learner or request["learner"] != self._learner_id:
+            raise UsageError("This learner has ended, because another was opened on its engine.")
+        return self._learner
+
+    def _end_snapshot(self) -> None:
+        # Requests in flight hold their own reference, and finish on the weights that they started with.
+        if self._snapshot:
+            del self._weights[self._snapshot]
+        self._snapshot = None
+
+
+def _portable(value: float) -> float | str:
+    """JSON has no NaN or infinity. JavaScript's `Number` reads these words."""
+    if math.isfinite(value):
+        return value
+    return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"

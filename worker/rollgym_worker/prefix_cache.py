@@ -1,0 +1,91 @@
+"""Keys and values by token prefix, in a fixed number of slots."""
+
+import torch
+from torch import Tensor
+
+
+class Node:
+    """One token after one prefix, under one set of weights."""
+
+    __slots__ = ("children", "computed", "parent", "pins", "slot", "token")
+
+    def __init__(self, parent: "Node | None", token: int, slot: int) -> None:
+        self.parent = parent
+        self.token = token
+        self.slot = slot
+        self.children: dict[int, Node] = {}
+        self.computed = False
+        self.pins = 0
+
+
+class PrefixCache:
+    """A trie for each set of weights. A pinned node stays, with its ancestors; the rest goes, least recent first."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self._roots: dict[str, Node] = {}
+        self._never_used = 0
+        self._freed: list[int] = []
+        # Where sequences ended, oldest first.
+        self._idle: dict[Node, None] = {}
+        self._layers: dict[object, tuple[Tensor, Tensor]] = {}
+
+    def root(self, weights: str) -> Node:
+        return self._roots.setdefault(weights, Node(None, -1, -1))
+
+    def descend(self, start: Node, tokens: list[int]) -> list[Node] | None:
+        """The nodes of the tokens below `start`, the last of them pinned. None if there is no room for them."""
+        path, node = [], start
+        for token in tokens:
+            if token not in node.children:
+                break
+            node = node.children[token]
+            path.append(node)
+        node.pins += 1
+        if not self._make_room(len(tokens) - len(path)):
+            self.unpin(node)
+            return None
+        node.pins -= 1
+        for token in tokens[len(path) :]:
+            child = node.children[token] = Node(node, token, self._take_slot())
+            node = child
+            path.append(node)
+        node.pins += 1
+        return path
+
+    def unpin(self, node: Node) -> None:
+        node.pins -= 1
+        self._idle.pop(node, None)
+        if not node.children:
+            self._idle[node] = None
+
+    def store(self, slots: Tensor, layer: object, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        """Writes a layer's new keys and values into their slots, and gives all of that layer's slots."""
+        if layer not in self._layers:
+            self._layers[layer] = (
+                keys.new_empty(self.capacity, *keys.shape[1:]),
+                values.new_empty(self.capacity, *values.shape[1:]),
+            )
+        all_keys, all_values = self._layers[layer]
+        torch.index_put_(all_keys, (slots,), keys)
+        torch.index_put_(all_values, (slots,), values)
+        return all_keys, all_values
+
+    def _take_slot(self) -> int:
+        if self._freed:
+            return self._freed.pop()
+        self._never_used += 1
+        return self._never_used - 1
+
+    def _make_room(self, count: int) -> bool:
+        while len(self._freed) + self.capacity - self._never_used < count:
+            if not self._idle:
+                return False
+            node = next(iter(self._idle))
+            del self._idle[node]
+            while node.parent and not node.children and not node.pins:
+                self._idle.pop(node, None)
+                self._freed.append(node.slot)
+                del node.parent.children[node.token]
+                node = node.parent
+        return True

@@ -1,0 +1,120 @@
+"""The frozen linear layers, which do nearly all the arithmetic, with a slot for a LoRA pair."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers.pytorch_utils import Conv1D
+
+# The down matrix A, and the up matrix B with the adapter's scale folded in.
+Pair = tuple[Tensor, Tensor]
+
+# How many of the likeliest tokens get their logit computed again in fp32.
+EXACT_LOGITS = 8
+# These apply `out_proj` inside a fused kernel, where an adapter cannot reach, and PEFT refuses to adapt it.
+MAMBA_TYPES = {"falcon_h1", "falcon_mamba", "mamba", "mamba2", "nemotron_h"}
+
+
+def adaptable_modules(model: Any) -> dict[str, Any]:
+    """Every linear projection of the language model's layers: not the head, and not a vision tower."""
+    inside = set(model.get_decoder().modules()) - {model.get_output_embeddings()}
+    skipped = ("out_proj",) if model.config.model_type in MAMBA_TYPES else ()
+    return {
+        path: module
+        for path, module in model.named_modules()
+        if module in inside
+        and (type(module) in (nn.Linear, Conv1D) or type(module).__name__ == "Linear4bit")
+        and not path.endswith(skipped)
+    }
+
+
+def shape_of(module: Any) -> tuple[int, int]:
+    """Outputs, then inputs."""
+    return (module.out_features, module.in_features) if isinstance(module, nn.Linear) else (module.nf, module.nx)
+
+
+class Projection:
+    """Stands in for a linear module's `forward`.
+
+    The adapter is never merged: in bf16 most of its entries are smaller than the rounding step of the weights that they
+    would be added to, so the sampler would follow another policy than the trainer.
+    """
+
+    def __init__(self, module: Any, dtype: torch.dtype, *, prepack: bool) -> None:
+        self.dtype = dtype
+        self.pair: Pair | None = None
+        self.bias: Tensor | None = module.bias
+        # GPT-2's Conv1D holds its weight transposed.
+        self.weight: Tensor = module.weight if isinstance(module, nn.Linear) else module.weight.T
+        self.shape = shape_of(module)
+        plain = type(module) in (nn.Linear, Conv1D)
+        self._quantized: Callable[[Tensor], Tensor] | None = None if plain else module.forward
+        # oneDNN otherwise rearranges the weight on every call, which for a few rows costs as much as the product.
+        self._packed = torch.ops.mkldnn._reorder_linear_weight(self.weight, 64) if prepack and plain else None
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        rows = inputs.reshape(-1, inputs.shape[-1])
+        if rows.dtype != self.dtype:
+            rows = rows.to(self.dtype)
+        if self._quantized is not None:
+            outputs = self._quantized(rows)
+            if self.pair:
+                outputs = outputs + functional.linear(functional.linear(rows, self.pair[0]), self.pair[1])
+        elif self.pair and torch.is_grad_enabled():
+            outputs = _AdaptedProduct.apply(rows, *self.pair, self)
+        elif self.pair:
+            outputs = self.product(rows, functional.linear(functional.linear(rows, self.pair[0]), self.pair[1]))
+        elif rows.requires_grad:
+            outputs = functional.linear(rows, self.weight, self.bias)
+        else:
+            outputs = self.product(rows)
+        return outputs.view(*inputs.shape[:-1], self.shape[0])
+
+    def product(self, rows: Tensor, addend: Tensor | None = None) -> Tensor:
+        """The addend joins the sum before it is rounded, so a small one is not lost."""
+        if self._packed is None:
+            if addend is None:
+                return functional.linear(rows, self.weight, self.bias)
+            return (addend if self.bias is None else addend.add_(self.bias)).addmm_(rows, self.weight.T)
+        if addend is None:
+            return torch.ops.mkldnn._linear_pointwise.default(rows, self._packed, self.bias, "none", [], "")
+        return torch.ops.mkldnn._linear_pointwise.binary(rows, addend, self._packed, self.bias, "add")
+
+
+class _AdaptedProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, down: Tensor, up: Tensor, projection: Projection) -> Tensor:
+        narrow = functional.linear(rows, down)
+        ctx.save_for_backward(rows, narrow, down, up)
+        ctx.weight = projection.weight
+        return projection.product(rows, functional.linear(narrow, up))
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, Tensor, Tensor, None]:
+        rows, narrow, down, up = ctx.saved_tensors
+        grad = grads[0].contiguous()
+        grad_narrow = grad @ up
+        grad_rows = (grad_narrow @ down).addmm_(grad, ctx.weight) if ctx.needs_input_grad[0] else None
+        return grad_rows, grad_narrow.T @ rows, (narrow.T @ grad).T, None
+
+
+def head_logits(head: Projection, hidden: Tensor) -> Tensor:
+    """In fp32. bf16 would round a logit near 20 by up to 0.06, more than all other errors together."""
+    logits = head(hidden).float()
+    if head.dtype == torch.float32:
+        return logits
+    with torch.no_grad():
+        likeliest = logits.topk(EXACT_LOGITS, sorted=False).indices
+        exact = (head.weight[likeliest].float() @ hidden.float().unsqueeze(-1)).squeeze(-1)
+        # The values change behind autograd's back, which is right: their derivatives are the same.
+        logits.data.scatter_(-1, likeliest, exact if head.bias is None else exact + head.bias[likeliest])
+    return logits
+
+
+def can_prepack(device: torch.device, dtype: torch.dtype) -> bool:
+    if device.type != "cpu" or not torch.backends.mkldnn.is_available():
+        return False
+    on_x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    return on_x86 and (dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported())

@@ -1,0 +1,141 @@
+"""Log-probabilities of given tokens, and the gradient of a loss on them."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from .attention import Indices, Plan
+from .errors import FatalError, is_out_of_memory
+from .hardware import free_bytes, release_cached_memory
+from .losses import Loss
+from .network import Network
+from .packing import Sequence, as_tree, in_tree_order, row_passes, tree_passes
+
+# What a pass may keep for its backward half on a CPU, where larger passes are no faster.
+CPU_PASS_BYTES = 1_200_000_000
+MOST_PASS_TOKENS = 16_384
+LOGITS_AT_ONCE = {"cpu": 6_000_000, "cuda": 64_000_000, "mps": 32_000_000}
+
+
+@dataclass
+class Objective:
+    loss: Loss
+    parameters: list[Tensor]
+    # Is given each pass's gradients, and only once the whole pass has succeeded.
+    accumulate: Callable[[tuple[Tensor | None, ...]], None]
+
+
+class Scorer:
+    def __init__(self, network: Network, budget: int | None = None) -> None:
+        self.network = network
+        self.budget = budget
+        self.computed_tokens = 0
+
+    def score(self, sequences: list[Sequence], objective: Objective | None) -> tuple[float, dict[int, list[float]]]:
+        """The summed loss, and the log-probabilities of each sequence's scored tokens by its index."""
+        total = 0.0
+        logprobs: dict[int, list[float]] = {}
+        passes = self._split(sequences)
+        while passes:
+            batch = passes.popleft()
+            try:
+                with torch.set_grad_enabled(objective is not None):
+                    loss, values, gradients = self._run(batch, objective)
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+            else:
+                if objective:
+                    objective.accumulate(gradients)
+                total += loss
+                parts = values.split([len(sequence.targets) for sequence in batch])
+                logprobs |= {sequence.index: part.tolist() for sequence, part in zip(batch, parts, strict=True)}
+                continue
+            # Outside the handler, whose traceback holds the failed pass's tensors.
+            self._shrink(batch)
+            passes = self._split([sequence for rest in (batch, *passes) for sequence in rest])
+        return total, logprobs
+
+    def _split(self, sequences: list[Sequence]) -> deque[list[Sequence]]:
+        if not sequences:
+            return deque()
+        # With no room beside the longest sequence, a long shared prompt would be computed again for every rollout.
+        budget = self.budget or max(self._fitting_tokens(), max(len(each.inputs) for each in sequences) * 5 // 4)
+        if self.network.packs_trees:
+            return deque(tree_passes(in_tree_order(sequences), budget))
+        return deque(row_passes(sequences, budget))
+
+    def _fitting_tokens(self) -> int:
+        network = self.network
+        # Fitted to Llama-like layers: about one value for each input and output of a projection, some of them fp32.
+        values = sum(sum(projection.shape) for projection in network.projections.values())
+        per_token = values * (network.dtype.itemsize + 1)
+        if network.checkpointing:
+            layers = network.config.num_hidden_layers
+            per_token = 2 * per_token // layers + 4 * layers * network.config.hidden_size
+        room = free_bytes(network.device) * 6 // 10
+        if network.device.type == "cpu":
+            room = min(room, CPU_PASS_BYTES)
+        return min(room // per_token, MOST_PASS_TOKENS)
+
+    def _shrink(self, batch: list[Sequence]) -> None:
+        release_cached_memory(self.network.device)
+        if len(batch) == 1:
+            mend = "Shorten the episodes" if self.network.checkpointing else "Turn on gradient checkpointing"
+            raise FatalError(
+                f"One sequence of {len(batch[0].inputs)} tokens does not fit in memory. "
+                f"{mend}, use a smaller model or, on CUDA, load it in 4 bits."
+            )
+        if self.network.packs_trees:
+            size = sum(len(branch.tokens) for branch in as_tree(batch)[0])
+        else:
+            size = len(batch) * len(batch[0].inputs)
+        self.budget = max(1, size // 2)
+        if size == 1:
+            raise FatalError("There is no memory left for even one token. Use a smaller model.")
+
+    def _run(
+        self, batch: list[Sequence], objective: Objective | None
+    ) -> tuple[float, Tensor, tuple[Tensor | None, ...]]:
+        device = self.network.device
+        hidden, rows = self._hidden(batch)
+        needed, row_of_token = np.unique(rows, return_inverse=True)
+        hidden = hidden[torch.from_numpy(needed).to(device)]
+        targets = torch.from_numpy(np.concatenate([sequence.targets for sequence in batch])).to(device)
+        weights = torch.tensor([weight for each in batch for weight in each.weights], dtype=torch.float32).to(device)
+        sampled = torch.tensor([value for each in batch for value in each.sampled], dtype=torch.float32).to(device)
+        logprobs = torch.empty_like(weights)
+        total, hidden_grads = 0.0, []
+        # Logits are by far the widest tensor, so a few rows at a time go through the head and back.
+        step = max(1, LOGITS_AT_ONCE[device.type] // self.network.vocabulary)
+        for start in range(0, len(needed), step):
+            chosen = np.flatnonzero((row_of_token >= start) & (row_of_token < start + step))
+            tokens, local = torch.from_numpy(chosen).to(device), torch.from_numpy(row_of_token[chosen] - start)
+            part = hidden[start : start + step].detach().requires_grad_(objective is not None)
+            values = self.network.logits(part).log_softmax(-1)[local.to(device), targets[tokens]]
+            logprobs[tokens] = values.detach()
+            if objective:
+                loss = objective.loss.total(values, sampled[tokens], weights[tokens])
+                hidden_grads += torch.autograd.grad(loss, part)
+                total += loss.item()
+        if not objective:
+            return total, logprobs.cpu(), ()
+        gradients = torch.autograd.grad(hidden, objective.parameters, torch.cat(hidden_grads), allow_unused=True)
+        return total, logprobs.cpu(), gradients
+
+    def _hidden(self, batch: list[Sequence]) -> tuple[Tensor, Indices]:
+        if self.network.packs_trees:
+            branches, rows = as_tree(batch)
+            hidden = self.network.tree_hidden(Plan(branches, self.network.device))
+        else:
+            # Padding comes after the real tokens, so it cannot affect them and needs no mask.
+            tokens = pad_sequence([torch.from_numpy(sequence.inputs) for sequence in batch], batch_first=True)
+            hidden = self.network.rows_hidden(tokens.to(self.network.device))[0].flatten(0, 1)
+            rows = np.concatenate([row * tokens.shape[1] + each.positions for row, each in enumerate(batch)])
+        self.computed_tokens += len(hidden)
+        return hidden, rows

@@ -1,0 +1,70 @@
+"""The worker's loop: take what has arrived, answer it, and move sampling on by one step."""
+
+import gc
+from collections.abc import Callable
+from functools import cache
+
+import torch
+
+from .channel import Channel, Message
+from .embedder import Embedder
+from .engine import Engine
+from .generation import Generation
+from .merge import merge_adapter
+
+
+def serve(channel: Channel, options: Message) -> None:
+    if threads := options.get("threads"):
+        torch.set_num_threads(threads)
+    engine: Engine | None = None
+    embedder = cache(lambda: Embedder(options["model"], options.get("device")))
+    tools: dict[str, Callable[[Message], object]] = {
+        "embed": lambda request: embedder().embed(request["texts"]),
+        "merge": lambda request: merge_adapter(options["model"], request["adapter"], request["folder"]),
+    }
+    failure: Exception | None = None
+    while True:
+        for request in channel.receive(wait=not (engine and engine.sampler.busy)):
+            method = request["method"]
+            try:
+                if method == "cancel":
+                    if engine:
+                        engine.sampler.cancel(request["id"])
+                elif method in tools:
+                    channel.reply(request["id"], tools[method](request))
+                elif failure:
+                    channel.fail(request["id"], failure)
+                else:
+                    engine = engine or _start(options)
+                    result = getattr(engine, method)(request)
+                    if method != "sample":
+                        channel.reply(request["id"], result)
+            except Exception as error:
+                # A model that cannot be loaded is tried once, however many requests wait for it.
+                if not engine and method not in tools:
+                    failure = error
+                channel.fail(request["id"], error)
+        if engine and engine.sampler.busy:
+            for generation in engine.sampler.step():
+                _deliver(channel, generation)
+
+
+def _start(options: Message) -> Engine:
+    engine = Engine(options)
+    # The collector would otherwise walk through the libraries' million objects again and again.
+    gc.collect()
+    gc.freeze()
+    return engine
+
+
+def _deliver(channel: Channel, generation: Generation) -> None:
+    if generation.error:
+        channel.fail(generation.id, generation.error)
+        return
+    result = {
+        "tokens": generation.tokens,
+        "logprobs": generation.logprobs,
+        "finish": "stop" if generation.stopped else "length",
+        "computeMs": generation.seconds * 1000,
+    }
+    channel.reply(generation.id, result)
