@@ -20,7 +20,7 @@ export async function* csvRows(pieces: AsyncIterable<string>, sample: string, pa
     for await (const cells of pipeline(pieces, parser, () => {}) as AsyncIterable<string[]>) {
       const line = next;
       next += cells.reduce((count, cell) => count + countLines(cell), 1);
-      if (skip-- > 0 || !cells.some(isFilled)) continue;
+      if (skip-- > 0 || !cells.some(isFilled) || isFence(cells)) continue;
       if (!header) header = readHeader(cells, path, line);
       else if (!repeatsHeader(cells, header)) yield { row: toRow(cells, header, path, line), line, textCells: true };
     }
@@ -44,6 +44,11 @@ function readHeader(cells: string[], path: string, line: number): string[] {
   return names;
 }
 
+const isFence = (cells: string[]): boolean => cells.length === 1 && /^```\w*$/.test(cells[0] ?? "");
+
+/** Stray spaces are invisible in a spreadsheet. In a cell of several lines they may be indentation. */
+const tidy = (cell: string): string => (cell.includes("\n") ? cell : cell.trim());
+
 /** As in exports that were joined end to end. */
 const repeatsHeader = (cells: string[], header: string[]): boolean =>
   header.length > 1 && header.every((name, at) => name === cells[at]?.trim());
@@ -59,7 +64,7 @@ function toRow(cells: string[], header: string[], path: string, line: number): R
   }
   const entries: [string, string][] = [];
   for (const [at, name] of header.entries()) {
-    if (name) entries.push([name, cells[at] ?? ""]);
+    if (name) entries.push([name, tidy(cells[at] ?? "")]);
     else if (isFilled(cells[at]) && !(at === 0 && /^\d+$/.test(cells[at] ?? ""))) {
       throw new UsageError(`${path}, line ${line}: column ${at + 1} has a value but no name in the header. Name it.`);
     }

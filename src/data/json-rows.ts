@@ -10,7 +10,7 @@ const LIST_KEYS = ["data", "rows", "examples", "items", "records", "samples", "q
 export async function* jsonLines(pieces: Pieces, path: string): AsyncGenerator<Row> {
   let line = 0;
   let held = "";
-  const isBlank = (text: string) => /^\s*(#|\/\/|$)/.test(text);
+  const isBlank = (text: string) => /^\s*(#|\/\/|```|$)/.test(text);
   for await (const piece of pieces) {
     const lines = piece.split("\n");
     lines[0] = held + lines[0];
@@ -107,6 +107,7 @@ async function* objectsIn(pieces: Pieces, path: string, firstLine: number): Asyn
         yield { text: held + piece.slice(start, at + 1), line: startLine, inList };
         held = "";
       } else if (char === (inList ? "]" : "[")) inList = !inList;
+      else if (char === "`") mode = "line comment";
       else if (!/[\s,/]/.test(char)) throw notAnObject(path, line, piece.slice(at));
     }
     if (depth > 0) held += piece.slice(start);

@@ -4,14 +4,14 @@ export const MAX_DEPTH = 100;
 const STRING = /"[^"\\\n]*(?:\\.[^"\\\n]*)*"?/.source;
 const LONG_INTEGER = /[:,[]\s*-?\d{16,}\s*[,}\]]/;
 const NUMBERS = new RegExp(`${STRING}|-?\\d[\\d.eE+-]*`, "g");
-const COMMENTS = new RegExp(`${STRING}|//.*|/\\*[^]*?(?:\\*/|$)`, "g");
+const COMMENTS = new RegExp(`${STRING}|//.*|\`{3}.*|/\\*[^]*?(?:\\*/|$)`, "g");
 const LIBERTIES = new RegExp(`${STRING}|,(?=\\s*[\\]}])|\\bNaN\\b`, "g");
 
 export const isRecord = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null && !Array.isArray(value);
 
 /**
- * Parses JSON that a person saved: comments and trailing commas are ignored, Python's `NaN` is null, and an integer
+ * Parses JSON that a person saved: comments, code fences and trailing commas are ignored, Python's `NaN` is null, and an integer
  * too long for a double stays text. `firstLine` is where the text starts in the file.
  */
 export function parseJson(text: string, path: string, firstLine = 1): unknown {
@@ -89,6 +89,7 @@ function explain(text: string, offset: number): string {
   if (rest === "") return "A quote is not closed on this line. Write a line break in text as \\n.";
   if (/^['‘’“”]/.test(rest)) return `Use straight double quotes at: ${rest}`;
   if (/^(True|False|None)\b/.test(rest)) return `Write true, false or null at: ${rest}`;
+  if (rest.startsWith("Infinity")) return "Write a number in place of Infinity.";
   if (text[offset - 1] === "\\") return `Double the backslash before: ${rest}`;
   return `Look for a missing comma, quote or bracket before: ${rest}`;
 }

@@ -34,7 +34,7 @@ async function* rowsByFormat(path: string): AsyncGenerator<Row> {
       yield sample;
       yield* rest;
     })();
-    const format = formatOf(path, sample);
+    const format = formatOf(path, sample.replace(/^\s*(```|\/\/).*/, ""));
     if (format === "csv") yield* (await import("./csv-rows.js")).csvRows(pieces, sample, path);
     else yield* (format === "lines" ? jsonLines : jsonDocument)(pieces, path);
   } finally {
