@@ -14,12 +14,25 @@ export async function* csvRows(pieces: AsyncIterable<string>, sample: string, pa
   let skip = layout.skip + (declared ? 1 : 0);
   let header: string[] | undefined;
   let next = 1;
+  let endsInQuote = false;
 
-  const parser = parse({ ...CSV_OPTIONS, delimiter, trim: padded, max_record_size: MAX_ROW_CHARS });
+  const parser = parse({
+    ...CSV_OPTIONS,
+    delimiter,
+    trim: padded,
+    max_record_size: MAX_ROW_CHARS,
+    // An error would discard the records not yet taken, and with them the line on which the quote opens.
+    skip_records_with_error: true,
+    on_skip(error) {
+      if (error?.code !== "CSV_QUOTE_NOT_CLOSED") throw error;
+      endsInQuote = true;
+    },
+  });
   try {
     for await (const cells of pipeline(pieces, parser, () => {}) as AsyncIterable<string[]>) {
       const line = next;
       next += cells.reduce((count, cell) => count + countLines(cell), 1);
+      if (next > line + 1 && cells.some((cell) => swallowedRows(cell, delimiter))) throw openQuote(path, line);
       if (skip-- > 0 || !cells.some(isFilled) || isFence(cells)) continue;
       if (!header) header = readHeader(cells, path, line);
       else if (!repeatsHeader(cells, header)) yield { row: toRow(cells, header, path, line), line, textCells: true };
@@ -27,9 +40,18 @@ export async function* csvRows(pieces: AsyncIterable<string>, sample: string, pa
   } catch (error) {
     if (isUsageError(error) || !codeOf(error)?.includes("_")) throw error;
     if (codeOf(error) === "CSV_MAX_RECORD_SIZE") throw rowTooLong(path, next);
-    const line = codeOf(error) === "CSV_QUOTE_NOT_CLOSED" ? next : parser.info.lines;
-    throw new UsageError(`${path}, line ${line}: a quote is not closed. Inside a quoted cell, write a quote as "".`);
+    throw openQuote(path, parser.info.lines);
   }
+  if (endsInQuote) throw openQuote(path, next);
+}
+
+const openQuote = (path: string, line: number): UsageError =>
+  new UsageError(`${path}, line ${line}: a quote is not closed. Inside a quoted cell, write a quote as "".`);
+
+/** An unclosed quote runs on to the next cell that opens with one, and the lenient parser keeps both. */
+function swallowedRows(cell: string, delimiter: string): boolean {
+  const run = /^"[^"\n]*\n[^"]*(?="[^\s"])/.exec(cell)?.[0];
+  return run !== undefined && (run.endsWith(delimiter) || run.endsWith("\n"));
 }
 
 function readHeader(cells: string[], path: string, line: number): string[] {
