@@ -1,0 +1,181 @@
+import type { Estimate } from "../runs/format.js";
+import { boundary, normalCritical, normalTails, studentCritical, studentTails } from "./distributions.js";
+
+// The unit of every interval and test is the example: its trials are averaged first, since they are not independent.
+// docs/evaluation.md gives the methods and their measured coverage.
+
+export const ALPHA = 0.05;
+const Z = normalCritical(ALPHA);
+const Z_FOR_80_PERCENT_POWER = normalCritical(0.4);
+
+/** The variance of one coin flip. Adding it keeps a few examples that happen to agree from claiming certainty. */
+const ONE_DOUBTFUL_EXAMPLE = 0.25;
+
+/** All that an interval needs of a stream of values. */
+export interface Moments {
+  count: number;
+  sum: number;
+  /** The sum of squared distances from the mean. */
+  squares: number;
+  min: number;
+  max: number;
+}
+
+export const noMoments = (): Moments => ({ count: 0, sum: 0, squares: 0, min: Infinity, max: -Infinity });
+
+export function addValue(moments: Moments, value: number, times = 1): void {
+  const { count, sum } = moments;
+  if (count > 0) moments.squares += ((value - sum / count) ** 2 * count * times) / (count + times);
+  moments.count += times;
+  moments.sum += value * times;
+  moments.min = Math.min(moments.min, value);
+  moments.max = Math.max(moments.max, value);
+}
+
+export function momentsOf(values: Iterable<number>): Moments {
+  const moments = noMoments();
+  for (const value of values) addValue(moments, value);
+  return moments;
+}
+
+/** Rounding in the sum can't move it outside the values. */
+export const meanOf = ({ count, sum, min, max }: Moments): number => Math.min(max, Math.max(min, sum / count));
+
+// Weights such as 0.5, 0.3 and 0.2 can add up to a hair over 1.
+const isRate = ({ min, max }: Moments): boolean => min >= -1e-9 && max <= 1 + 1e-9;
+
+/** A score's mean with its 95% interval, from one value an example. An unbounded score needs two for an interval. */
+export function estimate(moments: Moments, missing = 0): Estimate {
+  const { count, min, max } = moments;
+  if (count > 0 && isRate(moments)) return { mean: meanOf(moments), ...wilson(moments, 0, 1), missing };
+  const student = estimateAmount(moments, missing);
+  if (student.low === null || student.high === null) return student;
+  // Student's interval is too short on the side of a long tail, and has no width where all values agree.
+  const skewed = min < max ? wilson(moments, min, max) : wilson(moments, Math.min(0, min), Math.max(1, max));
+  return { ...student, low: Math.min(student.low, skewed.low), high: Math.max(student.high, skewed.high) };
+}
+
+/** Student's interval, for amounts such as tokens and dollars, whose being under 1 says nothing of their range. */
+export function estimateAmount(moments: Moments, missing = 0): Estimate {
+  const { count } = moments;
+  const mean = count > 0 ? meanOf(moments) : null;
+  if (mean === null || count < 2) return { mean, low: null, high: null, missing };
+  const reach = studentCritical(ALPHA, count - 1) * standardError(moments);
+  return { mean, low: mean - reach, high: mean + reach, missing };
+}
+
+const standardError = ({ count, squares }: Moments): number => Math.sqrt(squares / (count - 1) / count);
+
+/** How values vary beside all-or-nothing ones of the same mean: 1 for those, and less for any others. */
+const dispersion = (squares: number, allOrNothing: number): number =>
+  Math.min(1, (squares + ONE_DOUBTFUL_EXAMPLE) / (allOrNothing + ONE_DOUBTFUL_EXAMPLE));
+
+/** Wilson's interval at the effective sample size, which for one pass-or-fail trial an example is their number. */
+function wilson(moments: Moments, floor: number, ceiling: number): { low: number; high: number } {
+  const range = ceiling - floor;
+  const mean = meanOf(moments);
+  const rate = Math.min(1, Math.max(0, (mean - floor) / range));
+  const size = moments.count / dispersion(moments.squares / range ** 2, moments.count * rate * (1 - rate));
+  const centre = (size * rate + Z ** 2 / 2) / (size + Z ** 2);
+  const reach = (Z * Math.sqrt(size * rate * (1 - rate) + Z ** 2 / 4)) / (size + Z ** 2);
+  return {
+    low: rate === 0 ? mean : Math.min(mean, floor + range * (centre - reach)),
+    high: rate === 1 ? mean : Math.max(mean, floor + range * (centre + reach)),
+  };
+}
+
+/** The chance that k of an example's trials, drawn without replacement, are all among a given number of them. */
+export function chanceAllAmong(among: number, trials: number, k: number): number {
+  let chance = 1;
+  for (let drawn = 0; drawn < k; drawn++) chance *= Math.max(0, among - drawn) / (trials - drawn);
+  return chance;
+}
+
+/** b minus a. The interval leaves out 0 exactly where `p` is under 0.05. */
+export interface Difference {
+  diff: number;
+  /** Null for an unbounded score on one example. */
+  low: number | null;
+  high: number | null;
+  /** Two-sided, and multiplied by the number of comparisons. */
+  p: number;
+  examples: number;
+  /** Where there is no verdict: about how many more examples would give one four times in five. */
+  moreExamples?: number;
+  /** With a margin: whether the whole interval lies above minus the margin. */
+  noWorse?: boolean;
+}
+
+export interface DifferenceOptions {
+  /** How many are made together. Both `p` and the interval are corrected for it, by Bonferroni's rule. */
+  comparisons?: number;
+  margin?: number;
+}
+
+/** Compares two models from their means on each shared example. Undefined where there is none. */
+export function pairedDifference(
+  pairs: Iterable<readonly [a: number, b: number]>,
+  { comparisons = 1, margin }: DifferenceOptions = {},
+): Difference | undefined {
+  const [values, changes] = [noMoments(), noMoments()];
+  let moved = 0;
+  for (const [a, b] of pairs) {
+    addValue(values, a);
+    addValue(values, b);
+    addValue(changes, b - a);
+    moved += Math.abs(b - a);
+  }
+  const examples = changes.count;
+  if (examples === 0) return undefined;
+
+  const diff = meanOf(changes);
+  const bounded = isRate(values);
+  if (!bounded && examples < 2) {
+    return { diff, low: null, high: null, p: 1, examples, noWorse: margin === undefined ? undefined : false };
+  }
+  const alpha = ALPHA / comparisons;
+  const unit = bounded ? 1 : Math.max(changes.max, -changes.min) || Math.max(1, values.max - values.min);
+  const zAt = tangoStatistic(changes, moved, unit);
+  const critical = normalCritical(alpha);
+  const fits = (truth: number): boolean => Math.abs(zAt(truth)) <= critical;
+  let [low, high, tails] = [boundary(diff, -unit, fits), boundary(diff, unit, fits), normalTails(zAt(0))];
+  if (!bounded && changes.squares > 0) {
+    // The largest change seen is no true bound, so the paired t-test must agree.
+    const reach = studentCritical(alpha, examples - 1) * standardError(changes);
+    [low, high] = [Math.min(low, diff - reach), Math.max(high, diff + reach)];
+    tails = Math.max(tails, studentTails(diff / standardError(changes), examples - 1));
+  }
+  const result: Difference = { diff, low, high, p: Math.min(1, tails * comparisons), examples };
+
+  const moreToExclude = (truth: number): number =>
+    Math.max(1, Math.ceil(examples * (((critical + Z_FOR_80_PERCENT_POWER) / zAt(truth)) ** 2 - 1)));
+  if (margin !== undefined) {
+    result.noWorse = low > -margin;
+    if (!result.noWorse && diff > -margin + 1e-9) result.moreExamples = moreToExclude(Math.max(-margin, -unit * 0.99));
+  } else if (result.p >= ALPHA) {
+    // No number of examples settles a difference of nothing, so the least that is looked for is 1% of the range.
+    result.moreExamples = moreToExclude(Math.abs(diff) >= unit / 100 ? 0 : diff - unit / 100);
+  }
+  return result;
+}
+
+/**
+ * Tango's score statistic for a supposed true difference, which at 0 is McNemar's. Partial gains and losses count as
+ * fractions of an example, and the variance is scaled by their dispersion.
+ */
+function tangoStatistic(changes: Moments, moved: number, unit: number): (truth: number) => number {
+  const { count } = changes;
+  const net = changes.sum / unit;
+  const flips = moved / unit;
+  const losses = (flips - net) / 2;
+  const scale = dispersion(changes.squares / unit ** 2, flips - net ** 2 / count);
+  return (truth) => {
+    const delta = truth / unit;
+    const excess = net - count * delta;
+    const linear = delta * (2 * count - net) - flips;
+    const root = Math.sqrt(Math.max(0, linear ** 2 + 8 * count * losses * delta * (1 - delta)));
+    const lossRate = (root - linear) / (4 * count);
+    const variance = scale * count * Math.max(0, 2 * lossRate + delta * (1 - delta));
+    return excess === 0 ? 0 : excess / Math.sqrt(variance);
+  };
+}

@@ -1,0 +1,82 @@
+import type { Estimate } from "../runs/format.js";
+import { table } from "../system/table.js";
+import type { PassSummary } from "./summary.js";
+
+type Format = (value: number) => string;
+
+const plain = (value: number, digits: number): string =>
+  value.toLocaleString("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits });
+
+export const formatScore: Format = (value) => plain(value, Math.abs(value) >= 100 ? 1 : 3);
+export const formatAmount: Format = (value) => plain(value, value >= 100 ? 0 : 1);
+export const formatDuration: Format = (ms) => (ms < 1000 ? `${plain(ms, 0)} ms` : `${plain(ms / 1000, 1)} s`);
+export const formatDollars: Format = (value) =>
+  `$${value === 0 || value >= 0.1 ? plain(value, 2) : value.toLocaleString("en-US", { maximumSignificantDigits: 2 })}`;
+
+export const counted = (count: number, noun: string): string => `${plain(count, 0)} ${noun}${count === 1 ? "" : "s"}`;
+
+/** Such as `0.420 [0.310, 0.530]`, followed by `(3 missing)` where any value is. */
+export function formatEstimate({ mean, low, high, missing }: Estimate, format: Format = formatScore): string {
+  const gap = missing > 0 ? ` (${plain(missing, 0)} missing)` : "";
+  if (mean === null) return `no value${gap}`;
+  return `${format(mean)} [${low === null || high === null ? "no interval" : `${format(low)}, ${format(high)}`}]${gap}`;
+}
+
+/** One pass for a terminal, with no heading and no final newline. */
+export function formatSummary(summary: PassSummary, metric?: string): string {
+  const { examples, rollouts, cached, scores } = summary;
+  const replays = cached > 0 ? ` (${plain(cached, 0)} replayed from the cache)` : "";
+  const size = `${counted(examples, "example")}, ${counted(rollouts, "rollout")}${replays}`;
+  if (rollouts === 0) return size;
+  const names = Object.keys(scores).sort((a, b) => Number(b === metric) - Number(a === metric));
+  const sections = [
+    names.map((name) => [name, formatEstimate(scores[name] as Estimate)]),
+    trialRows(summary, metric),
+    effortRows(summary),
+  ].filter((rows) => rows.length > 0);
+  const rows = sections.flatMap((section) => [[], ...section]);
+  return [`${size}. Means with 95% intervals.`, table(rows, { indent: "  " }), ...gapNote(summary)].join("\n");
+}
+
+function trialRows({ trials, passAtK, passHatK, spread }: PassSummary, metric?: string): string[][] {
+  if (trials < 2) return [];
+  const k = Object.keys(passAtK).at(-1) ?? "1";
+  const rows: [string, Estimate | undefined, string][] = [
+    [`pass@${k}`, passAtK[k], `at least one of ${k} trials passes`],
+    [`pass^${k}`, passHatK[k], `all ${k} pass`],
+    ["trials differ", (spread.reward ?? spread[metric ?? ""])?.differing, "the share that training can learn from"],
+  ];
+  return rows.flatMap(([label, value, meaning]) => {
+    if (!value || (k === "1" && label.startsWith("pass"))) return [];
+    const short = value.missing > 0 ? ` (without ${counted(value.missing, "example")} short of scored trials)` : "";
+    return [[label, formatEstimate({ ...value, missing: 0 }), meaning + short]];
+  });
+}
+
+function effortRows({ turns, inputTokens, outputTokens, latencyMs, cost, stops, faults }: PassSummary): string[][] {
+  const amount = (value: Estimate, format: Format): string => formatEstimate({ ...value, missing: 0 }, format);
+  const rows =
+    turns.mean === null
+      ? []
+      : [
+          ["turns", amount(turns, formatAmount)],
+          ["tokens in", amount(inputTokens, formatAmount)],
+          ["tokens out", amount(outputTokens, formatAmount)],
+          ["latency", amount(latencyMs, formatDuration)],
+        ];
+  if (cost.total !== null) {
+    const whole = `per 1,000 rollouts; ${formatDollars(cost.total)} for these`;
+    rows.push(["cost", amount(cost.per1000Rollouts, formatDollars), whole]);
+  }
+  if (cost.other !== null) rows.push(["other cost", formatDollars(cost.other), "judges and the simulated user"]);
+  const endings = [
+    ...Object.entries(stops).filter(([stop]) => stop !== "error"),
+    ...Object.entries(faults).map(([fault, count]): [string, number] => [`${fault} failure`, count]),
+  ].sort((a, b) => b[1] - a[1]);
+  return [...rows, ...endings.map(([name, count], row) => [row === 0 ? "endings" : "", `${plain(count, 0)} ${name}`])];
+}
+
+function gapNote({ scores }: PassSummary): string[] {
+  if (Object.values(scores).every(({ missing }) => missing === 0)) return [];
+  return ["", "A missing value is a failure of a judge, scorer, provider or environment. No mean includes it."];
+}

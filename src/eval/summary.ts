@@ -1,0 +1,204 @@
+import type { Run } from "../runs/folder.js";
+import type { Estimate, GroupEntry, MemberEntry } from "../runs/format.js";
+import { readIndex } from "../runs/read.js";
+import {
+  addValue,
+  chanceAllAmong,
+  estimate,
+  estimateAmount,
+  type Moments,
+  meanOf,
+  momentsOf,
+  noMoments,
+} from "./statistics.js";
+
+/** What statistics need of a group, whether it is one run's or pooled from several. */
+export type Trials = Pick<GroupEntry, "example" | "members">;
+
+export interface MetricOptions {
+  metric?: string;
+  /** The metric's value from which a rollout has passed. 1 unless set. */
+  passAt?: number;
+}
+
+/** Every mean is the mean of the examples' own means, so an example that lost a trial weighs as much as any other. */
+export interface PassSummary {
+  examples: number;
+  rollouts: number;
+  /** The most that any example has. */
+  trials: number;
+  /** `missing` counts rollouts. */
+  scores: Record<string, Estimate>;
+  /** By k: the chance that any of k trials passes. `missing` counts the examples with fewer than k scored trials. */
+  passAtK: Record<string, Estimate>;
+  /** By k: the chance that all of k trials pass. */
+  passHatK: Record<string, Estimate>;
+  /** By score, with several trials. */
+  spread: Record<string, Spread>;
+  stops: Record<string, number>;
+  faults: Record<string, number>;
+  /** Rollouts that were replayed from the cache. */
+  cached: number;
+  /** These five are per rollout, and leave out those that failed through no fault of the agent. */
+  turns: Estimate;
+  toolCalls: Estimate;
+  inputTokens: Estimate;
+  outputTokens: Estimate;
+  latencyMs: Estimate;
+  cost: Cost;
+}
+
+/** How an example's trials vary, averaged over the examples with at least two. `missing` counts the others. */
+export interface Spread {
+  /** The share of examples whose trials differ: what RL can learn from. */
+  differing: Estimate;
+  best: Estimate;
+  variance: Estimate;
+}
+
+/** In US dollars, and null where no price is known. */
+export interface Cost {
+  /** The model under test. */
+  total: number | null;
+  /** Judges and the simulated user. */
+  other: number | null;
+  per1000Rollouts: Estimate;
+}
+
+const AMOUNTS = ["turns", "toolCalls", "inputTokens", "outputTokens", "durationMs", "cost"] as const;
+
+interface Tally {
+  means: Moments;
+  values: number;
+}
+
+interface ScoreTally extends Tally {
+  differing: Moments;
+  best: Moments;
+  variance: Moments;
+}
+
+export const summarizePass = (run: Run, pass: string): PassSummary =>
+  summarize(readIndex(run, { pass }), run.manifest.task);
+
+/** Reads the groups once, in memory that does not grow with their number. */
+export function summarize(groups: Iterable<Trials>, { metric, passAt = 1 }: MetricOptions = {}): PassSummary {
+  const counts = { examples: 0, rollouts: 0, trials: 0, cached: 0 };
+  const scores = new Map<string, ScoreTally>();
+  const amounts = new Map(AMOUNTS.map((name) => [name, { means: noMoments(), values: 0 }]));
+  const outcomes: Outcomes = new Map();
+  const stops: Record<string, number> = {};
+  const faults: Record<string, number> = {};
+  const spent: Pick<Cost, "total" | "other"> = { total: null, other: null };
+
+  for (const { members } of groups) {
+    counts.examples++;
+    counts.rollouts += members.length;
+    counts.trials = Math.max(counts.trials, members.length);
+    for (const { stop, fault, cached, cost, otherCost } of members) {
+      stops[stop] = (stops[stop] ?? 0) + 1;
+      if (fault) faults[fault] = (faults[fault] ?? 0) + 1;
+      if (cached) counts.cached++;
+      if (cost !== undefined) spent.total = (spent.total ?? 0) + cost;
+      if (otherCost !== undefined) spent.other = (spent.other ?? 0) + otherCost;
+    }
+    for (const name of scoreNamesIn(members)) {
+      const tally = scores.get(name) ?? newScoreTally();
+      scores.set(name, tally);
+      addTrials(tally, momentsOf(scoreValues(members, name)));
+    }
+    const finished = members.filter(({ stop }) => stop !== "error");
+    for (const [name, tally] of amounts) addMean(tally, momentsOf(finished.flatMap((member) => member[name] ?? [])));
+    if (metric !== undefined) addOutcome(outcomes, scoreValues(members, metric), passAt);
+  }
+
+  const amount = (name: (typeof AMOUNTS)[number], factor = 1): Estimate => {
+    const { means, values } = amounts.get(name) as Tally;
+    const { mean, low, high, missing } = estimateAmount(means, counts.rollouts - values);
+    const scaled = (value: number | null): number | null => (value === null ? null : Math.max(0, value) * factor);
+    return { mean: scaled(mean), low: scaled(low), high: scaled(high), missing };
+  };
+  const byScore = <T>(describe: (tally: ScoreTally) => T): Record<string, T> =>
+    Object.fromEntries([...scores].map(([name, tally]) => [name, describe(tally)]));
+  return {
+    examples: counts.examples,
+    rollouts: counts.rollouts,
+    trials: counts.trials,
+    scores: byScore(({ means, values }) => estimate(means, counts.rollouts - values)),
+    ...passRates(outcomes, counts.examples),
+    spread: counts.trials > 1 ? byScore((tally) => spreadOf(tally, counts.examples)) : {},
+    stops,
+    faults,
+    cached: counts.cached,
+    turns: amount("turns"),
+    toolCalls: amount("toolCalls"),
+    inputTokens: amount("inputTokens"),
+    outputTokens: amount("outputTokens"),
+    latencyMs: amount("durationMs"),
+    cost: { ...spent, per1000Rollouts: amount("cost", 1000) },
+  };
+}
+
+export const scoreNamesIn = (members: MemberEntry[]): Set<string> =>
+  new Set(members.flatMap((member) => Object.keys(member.scores)));
+
+/** The values that are not missing. */
+export const scoreValues = (members: MemberEntry[], name: string): number[] =>
+  members.map((member) => member.scores[name]).filter((value) => typeof value === "number");
+
+const newScoreTally = (): ScoreTally => ({
+  values: 0,
+  means: noMoments(),
+  differing: noMoments(),
+  best: noMoments(),
+  variance: noMoments(),
+});
+
+function addMean(tally: Tally, trials: Moments): void {
+  tally.values += trials.count;
+  if (trials.count > 0) addValue(tally.means, meanOf(trials));
+}
+
+function addTrials(tally: ScoreTally, trials: Moments): void {
+  addMean(tally, trials);
+  if (trials.count < 2) return;
+  addValue(tally.differing, Number(trials.max > trials.min));
+  addValue(tally.best, trials.max);
+  addValue(tally.variance, trials.squares / (trials.count - 1));
+}
+
+function spreadOf({ differing, best, variance }: ScoreTally, examples: number): Spread {
+  const missing = examples - differing.count;
+  const { low, ...rest } = estimateAmount(variance, missing);
+  return {
+    differing: estimate(differing, missing),
+    best: estimate(best, missing),
+    variance: { ...rest, low: low === null ? null : Math.max(0, low) },
+  };
+}
+
+/** How many examples had each number of scored trials and of passes. */
+type Outcomes = Map<string, { trials: number; passes: number; examples: number }>;
+
+function addOutcome(outcomes: Outcomes, values: number[], passAt: number): void {
+  const passes = values.filter((value) => value >= passAt).length;
+  const key = `${passes}/${values.length}`;
+  outcomes.set(key, { trials: values.length, passes, examples: (outcomes.get(key)?.examples ?? 0) + 1 });
+}
+
+function passRates(outcomes: Outcomes, examples: number): Pick<PassSummary, "passAtK" | "passHatK"> {
+  const most = Math.max(0, ...[...outcomes.values()].map(({ trials }) => trials));
+  const rates: Pick<PassSummary, "passAtK" | "passHatK"> = { passAtK: {}, passHatK: {} };
+  for (let k = 1; k <= most; k++) {
+    if (k > 20 && k < most && !Number.isInteger(Math.log2(k))) continue;
+    const [any, all] = [noMoments(), noMoments()];
+    for (const { trials, passes, examples: times } of outcomes.values()) {
+      if (trials < k) continue;
+      addValue(any, 1 - chanceAllAmong(trials - passes, trials, k), times);
+      addValue(all, chanceAllAmong(passes, trials, k), times);
+    }
+    rates.passAtK[k] = estimate(any, examples - any.count);
+    rates.passHatK[k] = estimate(all, examples - all.count);
+  }
+  return rates;
+}
