@@ -37,10 +37,14 @@ const agentScope = (maxTurns: number): EmailReward => ({
   },
 });
 
-/** For a model that is seldom right at first: each step pays, and an answer pays only from the right mail. */
+/**
+ * For a model that is seldom right at first: each step pays, and an answer pays only from the right mail. A tenth of
+ * the answer's pay rests on its sources, or citing everything would cost nothing.
+ */
 const shaped: EmailReward = {
-  uses: ["found", "read", "fact_f1"],
-  combine: ({ found = 0, read = 0, fact_f1: f1 = 0 }) => 0.5 * found + read * (0.5 + f1),
+  uses: ["found", "read", "fact_f1", "source_precision"],
+  combine: ({ found = 0, read = 0, fact_f1: f1 = 0, source_precision: precision = 0 }) =>
+    0.5 * found + read * (0.5 + f1 * (0.9 + 0.1 * precision)),
 };
 
 export const emailRewards = (maxTurns: number): Record<string, EmailReward> => ({

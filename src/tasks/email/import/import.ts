@@ -93,7 +93,7 @@ function filter(
   { labels = [], skipLabels = [], artEFilters }: ImportOptions,
 ): SkipReason | undefined {
   if ((labels.length > 0 && !hasLabel(mail.labels, labels)) || hasLabel(mail.labels, skipLabels)) return "label";
-  if (artEFilters && mail.body.length > 5000) return "long_body";
+  if (artEFilters && mail.body.trim().length > 5000) return "long_body";
   if (artEFilters && mail.to.length + mail.cc.length + mail.bcc.length > 30) return "many_recipients";
   return undefined;
 }

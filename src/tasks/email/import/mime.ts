@@ -32,7 +32,7 @@ export async function parseMail(bytes: Buffer, fileName: string, postmark = ""):
     cc: addresses("cc"),
     bcc: addresses("bcc"),
     // Plain text needs no decoding, and the MIME parser takes ten times as long over it.
-    body: isPlain(first) ? decodeUnlabelled(bytes.subarray(bodyStart)) : await decodeBody(bytes),
+    body: isPlain(first) ? decodeUnlabelled(bytes.subarray(bodyStart)) : mendWindows1252(await decodeBody(bytes)),
     labels: (decoded(first("x-gmail-labels")).match(/"[^"]*"|[^,]+/g) ?? []).map((label) =>
       label.replaceAll('"', "").trim(),
     ),
@@ -72,15 +72,15 @@ async function decodeBody(bytes: Buffer): Promise<string> {
   return htmlToText(html);
 }
 
-const windows1252 = new TextDecoder("windows-1252");
-
 /** Bytes that are not UTF-8 come, nearly always, from a Western Windows program. */
-function decodeUnlabelled(bytes: Buffer): string {
-  // Without `stream`, some versions of Node take a shortcut that reads Windows-1252 as Latin-1.
-  return isUtf8(bytes) ? bytes.toString() : windows1252.decode(bytes, { stream: true });
-}
+const decodeUnlabelled = (bytes: Buffer): string =>
+  isUtf8(bytes) ? bytes.toString() : mendWindows1252(bytes.toString("latin1"));
 
-const decoded = (value: string): string => (value.includes("=?") ? decodeWords(value) : value);
+/** Some versions of Node decode Windows-1252 as Latin-1, which has control codes where these characters belong. */
+const mendWindows1252 = (text: string): string =>
+  text.replace(/[\x80-\x9f]/g, (code) => "€ ‚ƒ„…†‡ˆ‰Š‹Œ Ž  ‘’“”•–—˜™š›œ žŸ".charAt(code.charCodeAt(0) - 0x80));
+
+const decoded = (value: string): string => (value.includes("=?") ? mendWindows1252(decodeWords(value)) : value);
 
 function parseAddresses(value: string): string[] {
   if (BARE_ADDRESSES.test(value)) return value.split(",");
