@@ -223,6 +223,15 @@ describe("encodeConversation", () => {
     expect(trained(data[0])).toBe("search_emails red<|im_end|>It is red.<|im_end|>");
   });
 
+  test("states a response format as the policy does, and leaves its given start untrained", async () => {
+    const responseFormat = { name: "answer", schema: { type: "object", required: ["ok"] } };
+    const { chat } = scriptedChat(format, [format.write(says('ok":true}'), [])]);
+    const reply = await chat({ messages: question, responseFormat });
+    const [datum] = encodeConversation(format, [...question, reply.message], [], 1, responseFormat);
+    expect(datum.tokens).toEqual(sequenceOf(reply));
+    expect(trained(datum)).toBe('ok":true}<|im_end|>');
+  });
+
   test("leaves the prompt's own replies untrained, and gives nothing where there is no reply", () => {
     expect(trained(encodeConversation(format, messages, TOOLS, 4)[0])).toBe("It is red.<|im_end|>");
     expect(encodeConversation(format, question, TOOLS)).toEqual([]);

@@ -18,10 +18,14 @@ const load = (source, options?, tags = TAGS) =>
   loadChatFormat(modelFolder({ tags, files: { "chat_template.jinja": source } }), options);
 
 const HERMES = template(THOUGHT + withCalls(`<tool_call>${callJson("arguments")}</tool_call>`));
+const XML_FIELDS = "{% for k, v in c.function.arguments | items %}<parameter={{ k }}>{{ v }}</parameter>{% endfor %}";
 const formats = {
   hermes: await load(HERMES),
   llama3: await load(template(withCalls(callJson("parameters")))),
-  compact: await load(template(withCalls("<tool_call><function={{ c.function.name }}></tool_call>"))),
+  "qwen-xml": await load(
+    template(withCalls(`<tool_call><function={{ c.function.name }}>${XML_FIELDS}</function></tool_call>`)),
+  ),
+  compact: await load(template(withCalls("<tool_call>{{ c.function.name }}</tool_call>"))),
 };
 const { hermes, llama3 } = formats;
 
@@ -84,6 +88,17 @@ describe("reading calls", () => {
     expect(hermes.read([...textTokens(content), 2], TOOLS)).toMatchObject({ content, calls: [] });
   });
 
+  test("qwen-xml: values get their schema's types, and a call with a field left open does not parse", () => {
+    const read = (text) => formats["qwen-xml"].read([tagId("<tool_call>"), ...textTokens(text), 2], TOOLS).calls;
+    const fields =
+      "<parameter=from>\n7\n</parameter>\n<parameter=limit>\n7\n</parameter><parameter=new>True</parameter>";
+    expect(read(`<function=search_emails>\n${fields}\n</function>`)).toEqual([
+      { name: "search_emails", arguments: '{"from":"7","limit":7,"new":true}' },
+    ]);
+    const open = "<function=read_email><parameter=id>1</function>";
+    expect(read(open)).toEqual([{ name: "read_email", arguments: open }]);
+  });
+
   test("llama3: an answer in JSON is text, and a broken call is a call", () => {
     expect(llama3.read(sampled('{"name": "Paris"}'), TOOLS)).toMatchObject({ content: '{"name": "Paris"}', calls: [] });
     expect(llama3.read(sampled(broken), TOOLS).calls).toEqual([{ name: "read_email", arguments: broken }]);
@@ -143,6 +158,11 @@ describe("strict templates", () => {
 });
 
 describe("a model's files", () => {
+  test("a larger model with no tool format is told how the compact one works", async () => {
+    const format = await loadChatFormat(modelFolder({ files: { "config.json": { hidden_size: 2048 } } }));
+    expect(format.toolFormat).toBe("compact-full");
+  });
+
   test("give the context length and stop tokens, with a byte order mark or Python's Infinity", async () => {
     const files = {
       "config.json": '\uFEFF{"text_config": {"max_position_embeddings": 99}, "limit": [0, Infinity]}',
@@ -160,6 +180,7 @@ describe("a model's files", () => {
     [{ "tokenizer.json": '{"model": ' }, {}, /tokenizer\.json, line 1/],
     [{ "chat_template.jinja": "{% for %}" }, {}, /cannot be read/],
     [{ "chat_template.jinja": "{% for m in messages %}{{ m.content }} {% endfor %}" }, {}, /does not end a reply/],
+    [{ "chat_template.jinja": template("<|endoftext|>final<|im_start|>{{ m.content }}") }, {}, /choose a channel/],
     [{}, { toolFormat: "hermes" }, /does not use the hermes tool format/],
     [{}, { toolFormat: "compat" }, /Did you mean "compact"/],
   ])("%j with %j is refused", async (files, options, message) => {

@@ -1,7 +1,8 @@
 import type { ToolSpec } from "../../core/model.js";
 import { isRecord } from "../../data/json.js";
-import { branchesOf, type Parameter, parametersOf, readArguments, writeArguments } from "./compact-arguments.js";
+import { readArguments, writeArguments } from "./compact-arguments.js";
 import { type Call, type Dialect, tryJson } from "./dialect.js";
+import { branchesOf, type Parameter, parametersOf } from "./parameters.js";
 import type { Vocabulary } from "./vocabulary.js";
 
 /** How much the system message says of each tool: its signature, a sentence besides, or everything. */

@@ -1,4 +1,5 @@
 import type { ToolCall, ToolSpec } from "../../core/model.js";
+import type { Vocabulary } from "./vocabulary.js";
 
 export type Call = Pick<ToolCall, "name" | "arguments">;
 
@@ -43,4 +44,22 @@ export function splitOutsideQuotes(text: string, separator: RegExp): string[] {
     start = match.index + match[0].length;
   }
   return [...parts, text.slice(start)];
+}
+
+/** JSON spaced as Python writes it, which is what these models were trained on. */
+export const spacedJson = (value: unknown): string =>
+  JSON.stringify(value, null, 1).replace(/,\n */g, ", ").replace(/\n */g, "");
+
+/** The name of a call in which no name can be found. The loop answers that there is no such tool. */
+export const NAMELESS = "unreadable_call";
+
+/** Reads a reply whose calls stand between `<tool_call>` tags. The last closing tag may be missing. */
+export function readTagged(markup: string, { reveal, tag }: Vocabulary, readCall: (text: string) => Call): Utterance {
+  const [before = "", ...blocks] = markup.split(tag("<tool_call>"));
+  const parts = blocks.map((block) => block.split(tag("</tool_call>")));
+  const texts = [before, ...parts.flatMap((part) => part.slice(1))].map((text) => text.trim());
+  return {
+    content: reveal(texts.filter(Boolean).join("\n")),
+    calls: parts.map(([body = ""]) => readCall(reveal(body).trim())),
+  };
 }

@@ -9,7 +9,7 @@ import { toolsOf, turnsOf } from "./turns.js";
 import { createVocabulary, type TokenizerFile, type Vocabulary } from "./vocabulary.js";
 
 export interface ChatFormatOptions {
-  /** `auto`, the default, is the model's own format where it has one that we read, and else `compact`. */
+  /** `auto`, the default, is the model's own format where it has one that we read, and else a compact one. */
   toolFormat?: ToolFormat | "auto";
   /** False asks a model that can do either, such as Qwen3, not to reason before it replies. */
   thinking?: boolean;
@@ -44,7 +44,13 @@ export async function loadChatFormat(model: string, options: ChatFormatOptions =
   const { shield, encode, decode, controlId } = vocabulary;
   const switches = options.thinking === undefined ? {} : { enable_thinking: options.thinking };
   const template = createTemplate(model, files.template, { ...files.specialTokens, ...switches }, vocabulary);
-  const { name, dialect } = chooseToolFormat(model, options.toolFormat ?? "auto", template, vocabulary);
+  const { name, dialect } = chooseToolFormat(
+    model,
+    options.toolFormat ?? "auto",
+    template,
+    vocabulary,
+    files.hiddenSize,
+  );
   const thinking = thinkingOf(template, vocabulary);
 
   const idsOf = (...spellings: (string | undefined)[]) => spellings.flatMap((text) => controlId(text ?? "") ?? []);

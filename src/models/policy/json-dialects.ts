@@ -1,27 +1,26 @@
 import { isRecord } from "../../data/json.js";
-import { type Call, type Dialect, QUOTED, splitOutsideQuotes, tryJson } from "./dialect.js";
+import {
+  type Call,
+  type Dialect,
+  NAMELESS,
+  QUOTED,
+  readTagged,
+  spacedJson,
+  splitOutsideQuotes,
+  tryJson,
+} from "./dialect.js";
 import type { Vocabulary } from "./vocabulary.js";
 
-/** The name of a call in which no name can be found. The loop answers that there is no such tool. */
-const NAMELESS = "unreadable_call";
-
 /** Qwen2.5, Qwen3 and their kin: each call is a JSON object between `<tool_call>` tags. */
-export function hermesDialect({ shield, reveal, tag }: Vocabulary): Dialect {
+export function hermesDialect(vocabulary: Vocabulary): Dialect {
+  const { shield, tag } = vocabulary;
   const [open, close] = [tag("<tool_call>"), tag("</tool_call>")];
   return {
     write({ content, calls }) {
       const blocks = calls.map((call) => `${open}\n${shield(writeCall(call, "arguments"))}\n${close}`);
       return [...(content ? [shield(content)] : []), ...blocks].join("\n");
     },
-    read(markup) {
-      const [before = "", ...blocks] = markup.split(open);
-      const parts = blocks.map((block) => block.split(close));
-      const texts = [before, ...parts.flatMap((part) => part.slice(1))].map((text) => text.trim());
-      return {
-        content: reveal(texts.filter(Boolean).join("\n")),
-        calls: parts.map(([body = ""]) => readCall(reveal(body).trim())),
-      };
-    },
+    read: (markup) => readTagged(markup, vocabulary, readCall),
     begin: (name) => `${open}\n${shield(beginCall(name, "arguments"))}`,
   };
 }
@@ -55,10 +54,6 @@ function writeCall(call: Call, key: string): string {
   const value = tryJson(call.arguments);
   return `${beginCall(call.name, key)} ${value === undefined ? call.arguments : spacedJson(value)}}`;
 }
-
-/** JSON spaced as Python writes it, which is what these models were trained on. */
-const spacedJson = (value: unknown): string =>
-  JSON.stringify(value, null, 1).replace(/,\n */g, ", ").replace(/\n */g, "");
 
 const NAME = new RegExp(String.raw`"name"\s*:\s*(${QUOTED})`);
 const USUAL_CALL = new RegExp(String.raw`^\{\s*${NAME.source}\s*,\s*"(?:arguments|parameters)"\s*:(.*)\}$`, "s");

@@ -16,6 +16,8 @@ export interface ModelFiles {
   /** The ids at which the model's authors stop sampling. */
   stopIds: number[];
   contextLength: number;
+  /** 0 where the config does not say. */
+  hiddenSize: number;
 }
 
 /** For a model that states no limit, such as a recurrent one. */
@@ -72,6 +74,7 @@ export async function readModelFiles(model: string): Promise<ModelFiles> {
     specialTokens: { ...specialTokensIn(tokenMap), ...specialTokensIn(settings) },
     stopIds: stops.filter((id) => typeof id === "number"),
     contextLength: limits.filter((size) => typeof size === "number").find((n) => n > 0 && n < 1e9) ?? DEFAULT_CONTEXT,
+    hiddenSize: Number(textConfig.hidden_size) || 0,
   };
 }
 

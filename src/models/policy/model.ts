@@ -1,9 +1,10 @@
 import type { Engine } from "../../core/engine.js";
 import { hashOf } from "../../core/hash.js";
-import type { AssistantMessage, Chat, ChatOptions, ChatRequest, Message, Model, Reply } from "../../core/model.js";
+import type { AssistantMessage, Chat, ChatOptions, Model, Reply } from "../../core/model.js";
 import { deriveSeed } from "../../core/random.js";
-import type { ChatFormat, Lead } from "./format.js";
+import type { ChatFormat } from "./format.js";
 import { createHistory, tokensThrough } from "./history.js";
+import { instructionOf, leadOf, withInstruction } from "./steering.js";
 
 export interface PolicyOptions {
   id: string;
@@ -87,25 +88,3 @@ const outOfContext = (): Reply => ({
   usage: { inputTokens: 0, outputTokens: 0 },
   latencyMs: 0,
 });
-
-/** The engine cannot hold a model to a grammar, but we can begin its reply for it. Those tokens are not trained. */
-function leadOf({ tools = [], toolChoice = "auto", responseFormat }: ChatRequest): Lead | undefined {
-  if (tools.length > 0 && toolChoice !== "none") {
-    if (toolChoice === "auto") return undefined;
-    if (toolChoice === "required") return { call: tools.length === 1 ? tools[0]?.name : undefined };
-    return { call: toolChoice.name };
-  }
-  if (responseFormat?.schema.type !== "object") return undefined;
-  const { required } = responseFormat.schema;
-  return { text: Array.isArray(required) && required.length > 0 ? '{"' : "{" };
-}
-
-const instructionOf = ({ responseFormat }: ChatRequest): string | undefined =>
-  responseFormat && `Answer with nothing but JSON that fits this schema: ${JSON.stringify(responseFormat.schema)}`;
-
-/** It goes last, so that asking for JSON late in a conversation leaves the earlier tokens as they were. */
-function withInstruction(messages: Message[], instruction: string): Message[] {
-  const last = messages.at(-1);
-  if (last?.role !== "user") return [...messages, { role: "user", content: instruction }];
-  return [...messages.slice(0, -1), { role: "user", content: `${last.content}\n\n${instruction}` }];
-}

@@ -104,6 +104,14 @@ export function createTemplate(
   }
 
   const opening = render([user]).trimEnd();
+  const answered = probe([user, marked("assistant")]) ?? "";
+  const header = answered.startsWith(opening) ? answered.slice(opening.length, answered.indexOf(MARK)) : "";
+  if (vocabulary.hasControl(header.replace(/<\/?think>/g, ""))) {
+    throw new UsageError(
+      `The chat template of ${model} has the model choose a channel for each reply (${header.trim()}), which rollgym ` +
+        "cannot read. To evaluate it, run it in a server such as vLLM and use openai/<name> with OPENAI_BASE_URL.",
+    );
+  }
   const thinks = source.includes("</think>") && !opening.endsWith("</think>");
   return {
     prompt: (turns, tools) => render(fit(turns), tools),
@@ -114,6 +122,6 @@ export function createTemplate(
     probe,
     end,
     thinking: opening.endsWith("<think>") ? "opened" : thinks ? "optional" : "none",
-    emptyThought: probe([user, marked("assistant")])?.includes("</think>") ?? false,
+    emptyThought: answered.includes("</think>"),
   };
 }

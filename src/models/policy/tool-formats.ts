@@ -5,9 +5,11 @@ import type { Dialect } from "./dialect.js";
 import { hermesDialect, llamaDialect } from "./json-dialects.js";
 import type { ChatTemplate } from "./template.js";
 import type { Vocabulary } from "./vocabulary.js";
+import { xmlDialect } from "./xml-dialect.js";
 
 const DIALECTS = {
   hermes: hermesDialect,
+  "qwen-xml": xmlDialect,
   llama3: llamaDialect,
   compact: (vocabulary: Vocabulary) => compactDialect(vocabulary, "brief"),
   "compact-bare": (vocabulary: Vocabulary) => compactDialect(vocabulary, "bare"),
@@ -18,17 +20,22 @@ export type ToolFormat = keyof typeof DIALECTS;
 
 export const TOOL_FORMATS = Object.keys(DIALECTS) as ToolFormat[];
 
-/** The format asked for, or with `auto` the model's own where we can read it, and else the compact one. */
+/** From about this hidden size, or a billion parameters, a model can follow a description of the format. */
+const READS_INSTRUCTIONS = 1024;
+
+/** The format asked for, or with `auto` the model's own where we can read it, and else a compact one. */
 export function chooseToolFormat(
   model: string,
   wanted: ToolFormat | "auto",
   template: ChatTemplate,
   vocabulary: Vocabulary,
+  hiddenSize: number,
 ): { name: ToolFormat; dialect: Dialect } {
   if (wanted !== "auto" && !TOOL_FORMATS.includes(wanted)) {
     throw new UsageError(`There is no tool format "${wanted}". ${suggest(wanted, ["auto", ...TOOL_FORMATS])}`);
   }
-  for (const name of wanted === "auto" ? TOOL_FORMATS : [wanted]) {
+  const fallback = hiddenSize >= READS_INSTRUCTIONS ? "compact-full" : "compact";
+  for (const name of wanted === "auto" ? (["hermes", "qwen-xml", "llama3", fallback] as const) : [wanted]) {
     const dialect = DIALECTS[name](vocabulary);
     if (dialect.inText || speaks(template, dialect, vocabulary)) return { name, dialect };
   }

@@ -16,6 +16,7 @@ export interface Vocabulary {
   controlId(spelling: string): number | undefined;
   /** The markup of a tag that is a control token in some vocabularies and spelled out in others. */
   tag(spelling: string): string;
+  hasControl(markup: string): boolean;
   /** The control token with which the markup begins. */
   leadingControl(markup: string): string | undefined;
 }
@@ -102,6 +103,7 @@ export function createVocabulary(file: TokenizerFile): Vocabulary {
     decode,
     controlId: (spelling) => ids.get(spelling),
     tag: (spelling) => (ids.has(spelling) ? spelling : shield(spelling)),
+    hasControl: (markup) => markup.search(controls) >= 0,
     leadingControl: (markup) => leading.exec(markup)?.[0],
   };
 }
