@@ -1,0 +1,71 @@
+import { join } from "node:path";
+import type { Embedder, Model } from "../core/model.js";
+import { homeFolder } from "../system/paths.js";
+import { parseBaseUrl, publicUrl } from "./hosted/address.js";
+import { createBudget } from "./hosted/budget.js";
+import { openCache } from "./hosted/cache.js";
+import type { Shared } from "./hosted/connection.js";
+import { hostedEmbedder } from "./hosted/embedder.js";
+import { hostedModel } from "./hosted/model.js";
+import { isHostedModel, type Target, targetOf } from "./hosted/target.js";
+import type { ModelSettings, Provider } from "./settings.js";
+
+const DEFAULT_CONCURRENCY = 32;
+
+export interface ProviderOptions {
+  settings?: ModelSettings;
+  /** Whether replies are kept in, and replayed from, the home folder's cache. Off unless set. */
+  cache?: boolean;
+  /** US dollars. Calls made after it is reached throw a `StopRequest`. */
+  maxCost?: number;
+  /** The most requests in flight to each model. */
+  concurrency?: number;
+  /** Whose model a name with no slash is. OpenAI's unless set. */
+  defaultProvider?: Provider;
+}
+
+/** The hosted models of one command. They share a budget and a cache. */
+export interface Providers {
+  /** False for `hf/…`, `run/…` and a hub id, which an engine runs. */
+  has(name: string): boolean;
+  model(name: string): Model;
+  embedder(name: string): Embedder;
+  /** What shapes a model's replies, for a run's fingerprint. It holds no key. */
+  describe(name: string): Record<string, unknown>;
+  /** US dollars so far. Replies from the cache are free. */
+  spent(): number;
+  close(): void;
+}
+
+export function createProviders(options: ProviderOptions = {}): Providers {
+  const { settings = {}, defaultProvider = "openai", concurrency = DEFAULT_CONCURRENCY } = options;
+  const budget = createBudget(options.maxCost);
+  const cache = options.cache ? openCache(join(homeFolder(), "cache")) : undefined;
+  const shared: Shared = { settings, budget, cache, concurrency };
+
+  /** One for each id, so that everything that calls a model shares its queue. */
+  function once<T>(make: (target: Target, shared: Shared) => T): (name: string) => T {
+    const made = new Map<string, T>();
+    return (name) => {
+      const target = targetOf(name, settings, defaultProvider);
+      budget.admit(target);
+      const found = made.get(target.id) ?? make(target, shared);
+      made.set(target.id, found);
+      return found;
+    };
+  }
+
+  return {
+    has: (name) => isHostedModel(name, settings),
+    model: once(hostedModel),
+    embedder: once(hostedEmbedder),
+    describe(name) {
+      const { provider, model, sampling, definition } = targetOf(name, settings, defaultProvider);
+      const baseUrl = definition?.baseUrl && publicUrl(parseBaseUrl(definition.baseUrl, `models.${name}.base_url`));
+      const facts = { model: `${provider}/${model}`, baseUrl, ...sampling, extraBody: definition?.extraBody };
+      return Object.fromEntries(Object.entries(facts).filter(([, value]) => value !== undefined));
+    },
+    spent: budget.spent,
+    close: () => cache?.close(),
+  };
+}

@@ -1,0 +1,67 @@
+import { z } from "zod";
+import { suggest } from "../core/suggest.js";
+
+export const PROVIDERS = ["openai", "azure", "anthropic"] as const;
+export type Provider = (typeof PROVIDERS)[number];
+
+const camelCase = (key: string): string => key.replace(/_([a-z])/g, (_match, letter: string) => letter.toUpperCase());
+const snakeCase = (key: string): string => key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+
+/** An object whose keys may be spelled as in config.yaml or as in code. */
+function section<Shape extends z.ZodRawShape>(shape: Shape) {
+  const known = Object.keys(shape).map(snakeCase);
+  const schema = z.strictObject(shape, {
+    error(issue) {
+      if (issue.code !== "unrecognized_keys") return undefined;
+      const key = snakeCase(issue.keys[0] ?? "");
+      if (key === "api_key") return "keys don't belong in config. Put the key in .env, and its name in api_key_env.";
+      return `unknown key "${key}". ${suggest(key, known)}`;
+    },
+  });
+  return z.preprocess((value: z.input<typeof schema>) => {
+    if (typeof value !== "object" || value === null || Array.isArray(value)) return value;
+    return Object.fromEntries(Object.entries(value).map(([key, item]) => [camelCase(key), item]));
+  }, schema);
+}
+
+const dollars = z.number().nonnegative();
+const seconds = z.number().positive().max(86_400);
+const retries = z.int().min(0).max(20);
+
+/** US dollars for a million tokens. */
+const price = section({ input: dollars, output: dollars.default(0), cachedInput: dollars.optional() });
+
+const namedModel = section({
+  model: z.string().min(1),
+  provider: z.enum(PROVIDERS).optional(),
+  baseUrl: z.string().min(1).optional(),
+  apiKeyEnv: z
+    .string()
+    .regex(/^[A-Z_][A-Z0-9_]*$/, "must be the name of an environment variable, such as MY_API_KEY, and not the key")
+    .optional(),
+  apiVersion: z.string().optional(),
+  temperature: z.number().min(0).optional(),
+  topP: z.number().gt(0).max(1).optional(),
+  maxTokens: z.int().positive().optional(),
+  reasoningEffort: z.string().optional(),
+  /** Added to every request as it stands. */
+  extraBody: z.record(z.string(), z.unknown()).optional(),
+  price: price.optional(),
+  concurrency: z.int().positive().optional(),
+  requestTimeout: seconds.optional(),
+  retries: retries.optional(),
+});
+
+/** The settings that concern hosted models, to be spread into the schema of all settings. */
+export const modelSettingsShape = {
+  models: z.record(z.string(), namedModel).optional(),
+  prices: z.record(z.string(), price).optional(),
+  /** Seconds that one attempt at a model call may take. */
+  requestTimeout: seconds.optional(),
+  /** Further attempts after a model call fails for a reason that may pass. */
+  retries: retries.optional(),
+};
+
+export type ModelSettings = z.output<z.ZodObject<typeof modelSettingsShape>>;
+export type NamedModel = z.output<typeof namedModel>;
+export type Price = z.output<typeof price>;
