@@ -1,5 +1,6 @@
 import type { Estimate } from "../runs/format.js";
 import { table } from "../system/table.js";
+import type { Difference } from "./statistics.js";
 import type { PassSummary } from "./summary.js";
 
 type Format = (value: number) => string;
@@ -20,6 +21,13 @@ export function formatEstimate({ mean, low, high, missing }: Estimate, format: F
   const gap = missing > 0 ? ` (${plain(missing, 0)} missing)` : "";
   if (mean === null) return `no value${gap}`;
   return `${format(mean)} [${low === null || high === null ? "no interval" : `${format(low)}, ${format(high)}`}]${gap}`;
+}
+
+/** Such as `+0.100 [+0.020, +0.180], p = 0.012`. */
+export function formatDifference({ diff, low, high, p }: Difference): string {
+  const signed: Format = (value) => (value < 0 ? "-" : "+") + formatScore(Math.abs(value));
+  const chance = p < 0.001 ? "p < 0.001" : `p = ${plain(p, 3)}`;
+  return `${formatEstimate({ mean: diff, low, high, missing: 0 }, signed)}, ${chance}`;
 }
 
 /** One pass for a terminal, with no heading and no final newline. */

@@ -1,0 +1,67 @@
+import type { DataVersion } from "../core/example.js";
+import { canonicalJson } from "../core/hash.js";
+import { type Contender, nameOf } from "./contenders.js";
+
+// What sets the rows of a leaderboard apart, other than their models.
+
+/** Settings that change what a rollout or its score is. A training run's other settings only made its weights. */
+const SHAPING =
+  /^(task|user model|source |asset |option |max[A-Z]|temperature|topP|reasoningEffort|toolFormat|thinking)/;
+
+function dataOf({ runs: [{ manifest }], pass }: Contender): DataVersion | undefined {
+  const split = manifest.kind === "eval" ? Object.keys(manifest.data)[0] : pass.split("/")[0];
+  return manifest.data[split ?? ""];
+}
+
+function settingsOf(contender: Contender): Record<string, string> {
+  const { kind, fingerprint, roles, settings, task } = contender.runs[0].manifest;
+  const parts = Object.entries(fingerprint).filter(([name]) =>
+    kind === "eval" ? name !== "model" && !name.startsWith("data ") : SHAPING.test(name),
+  );
+  const judges = Object.entries(roles).flatMap(([role, model]) => (role === "user" ? [] : [[`${role} model`, model]]));
+  const data = dataOf(contender);
+  return {
+    ...Object.fromEntries([...parts, ...judges]),
+    ...(data && { data: data.hash }),
+    ...(settings.seed !== undefined && { seed: String(settings.seed) }),
+    reward: typeof settings.reward === "string" ? settings.reward : canonicalJson(task.reward),
+  };
+}
+
+/** For each setting that is not the same everywhere, its value in each row: null where it is unset. */
+export function differingSettings(contenders: Contender[]): Record<string, (string | null)[]> {
+  const settings = contenders.map(settingsOf);
+  const names = new Set(settings.flatMap(Object.keys));
+  const values = [...names].map((name) => [name, settings.map((each) => each[name] ?? null)] as const);
+  return Object.fromEntries(values.filter(([, each]) => new Set(each).size > 1));
+}
+
+/** Reasons why a difference between the rows may not be the models' doing. */
+export function comparabilityWarnings(contenders: Contender[], scores: string[]): string[] {
+  const distinct = (describe: (contender: Contender) => string | undefined): string[] => [
+    ...new Set(contenders.flatMap((contender) => describe(contender) ?? [])),
+  ];
+  const warnings: string[] = [];
+  const tasks = distinct(({ runs }) => runs[0].manifest.task.name);
+  if (tasks.length > 1) warnings.push(`These are runs of different tasks: ${tasks.join(", ")}.`);
+  if (distinct((contender) => dataOf(contender)?.hash).length > 1) {
+    const versions = distinct((contender) => {
+      const data = dataOf(contender);
+      return data && `${data.source} (${data.hash.slice(0, 8)})`;
+    });
+    warnings.push(`The data differs: ${versions.join(", ")}. Examples are paired by id, and their content may differ.`);
+  }
+  for (const score of scores) {
+    if (distinct(({ runs }) => runs[0].manifest.scorers[score]).length < 2) continue;
+    warnings.push(
+      `"${score}" comes from different versions of its scorer or judge. To score all alike: rollgym score <run>`,
+    );
+  }
+  for (const contender of contenders) {
+    const unfinished = contender.runs.filter(({ manifest }) => manifest.status !== "done");
+    for (const { id, manifest } of unfinished) warnings.push(`Run ${id} is not finished (${manifest.status}).`);
+    if (!contender.pass.startsWith("val/")) continue;
+    warnings.push(`${nameOf(contender)} is a validation pass, which flatters the checkpoint that it picked.`);
+  }
+  return [...new Set(warnings)];
+}
