@@ -9,10 +9,10 @@ import { limitedChat } from "./limited-chat.js";
 import { metered } from "./meter.js";
 import type { Message, Model, Models, Sampling } from "./model.js";
 import type { Fault, ModelCall, Rollout, Trace } from "./rollout.js";
-import { jsonSchemaOf, parseJsonWith } from "./schema.js";
+import { parseJsonWith } from "./schema.js";
 import type { Task } from "./task.js";
 import { type Tools, toolSpecs } from "./tool.js";
-import { toolAgent } from "./tool-agent.js";
+import { responseFormatOf, toolAgent } from "./tool-agent.js";
 
 const HOOK_DEADLINE_SECONDS = 600;
 const DEFAULT_MAX_SECONDS = 600;
@@ -171,8 +171,7 @@ async function converse(task: Task, episode: Episode, clock: Clock, progress: Pr
       }
     });
 
-  const responseFormat = task.answer && { name: "answer", schema: jsonSchemaOf(task.answer, "The task's answer") };
-  const { agent = toolAgent(responseFormat), user } = task;
+  const { agent = toolAgent(responseFormatOf(task)), user } = task;
   const reply = await outside("environment", () => agent(episode));
   const speak = user && (await outside("user", () => user(episode)));
   let userTurns = messages.at(-1)?.role === "user" ? 1 : 0;

@@ -39,9 +39,13 @@ interface PlannedScorer {
 
 /**
  * `train` leaves out the judges that the reward does not use. `single` is for groups of one, where a score that is
- * relative to its group would mean nothing.
+ * relative to its group would mean nothing. `free` leaves out relative scores and every judge.
  */
-export function planScoring(task: Task, models: Models, purpose: "all" | "train" | "single" = "all"): ScoringPlan {
+export function planScoring(
+  task: Task,
+  models: Models,
+  purpose: "all" | "train" | "single" | "free" = "all",
+): ScoringPlan {
   const formula = rewardOf(task);
   const used = namesUsedBy(formula);
   const metric = metricOf(task);
@@ -51,6 +55,7 @@ export function planScoring(task: Task, models: Models, purpose: "all" | "train"
     const judges = roles.flatMap((role) => models.role(role)?.id ?? []);
     const needed = outputs.some((output) => used.includes(output) || (output === metric && purpose !== "train"));
     if (relative && purpose === "single") return [];
+    if (purpose === "free" && (relative || roles.length > 0)) return [];
     if (!needed && (onDemand || (purpose === "train" && judges.length > 0))) return [];
     return [{ score, outputs, version: hashOf({ version, judges }).slice(0, 8) }];
   });

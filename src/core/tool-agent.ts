@@ -1,6 +1,11 @@
 import type { Agent } from "./episode.js";
 import type { ChatRequest } from "./model.js";
+import { jsonSchemaOf } from "./schema.js";
+import type { Task } from "./task.js";
 import { runToolCalls, toolSpecs } from "./tool.js";
+
+export const responseFormatOf = ({ answer }: Task): ChatRequest["responseFormat"] =>
+  answer && { name: "answer", schema: jsonSchemaOf(answer, "The task's answer") };
 
 /** The default agent: calls the model and runs its tool calls, until it replies in text or calls a final tool. */
 export function toolAgent(responseFormat?: ChatRequest["responseFormat"]): Agent {

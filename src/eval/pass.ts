@@ -15,8 +15,12 @@ import type { RunWriter } from "../runs/writer.js";
 const MOST_FAILURES_IN_A_ROW = 25;
 
 export interface PassOptions {
-  /** Where to store the pass, and under which name. What the run already holds of it is not done again. */
-  store?: { run: RunWriter; pass: string };
+  /** Where to store the pass, and under which name. What a reopened run holds of it is not done again. */
+  store?: {
+    run: RunWriter;
+    pass: string /** The name has never been used, so there is nothing to look for. */;
+    isNew?: boolean;
+  };
   plan: ScoringPlan;
   /** A function gives each example its own model, as scripts need. */
   model: Model | ((example: Example) => Model);
@@ -37,7 +41,7 @@ export interface PassOptions {
 export async function runPass(options: PassOptions): Promise<void> {
   const { store, plan, trials, sampling, training, concurrency } = options;
   const { task, models } = plan;
-  const earlier = store?.run.reopened ? findEarlierWork(store.run, store.pass, trials) : undefined;
+  const earlier = store?.run.reopened && !store.isNew ? findEarlierWork(store.run, store.pass, trials) : undefined;
   const limit = createLimiter(concurrency);
   const failure = new AbortController();
   const signal = AbortSignal.any([options.signal, failure.signal]);

@@ -1,0 +1,182 @@
+import { dirname } from "node:path";
+import { isUsageError, messageOf, StopRequest, UsageError } from "../core/errors.js";
+import type { Dataset, DataVersion, Example } from "../core/example.js";
+import { canonicalJson, hashOf } from "../core/hash.js";
+import type { Models } from "../core/model.js";
+import { describeReward, rewardOf } from "../core/reward.js";
+import { checkExample, type ScoringPlan, scoreVersions } from "../core/score-group.js";
+import { optionsOf } from "../core/scorer.js";
+import { suggest } from "../core/suggest.js";
+import type { Task } from "../core/task.js";
+import { openDataset } from "../data/dataset.js";
+import type { Run } from "../runs/folder.js";
+import type { Manifest } from "../runs/format.js";
+import { assetHashes, createRun, type RunWriter, reopenRun } from "../runs/writer.js";
+import { note } from "../system/progress.js";
+
+/** A task that is ready to run, with all that a run must record about where it came from. */
+export interface Job {
+  task: Task;
+  models: Models;
+  signal: AbortSignal;
+  project?: string;
+  /** The merged settings, as plain data. */
+  settings: Record<string, unknown>;
+  /** The task's options, and the hash of each of its source files. */
+  options: Record<string, unknown>;
+  sources: Record<string, string>;
+}
+
+export async function openSplit(task: Task, split: string): Promise<Dataset> {
+  const source = Object.hasOwn(task.data, split) ? task.data[split] : undefined;
+  if (source === undefined) {
+    throw new UsageError(`Task "${task.name}" has no split "${split}". ${suggest(split, Object.keys(task.data))}`);
+  }
+  return openDataset(source, { split, schema: task.example, folder: task.file ? dirname(task.file) : process.cwd() });
+}
+
+/** The split to evaluate when none is named. */
+export const defaultSplit = (task: Task): string =>
+  ["test", "val", "validation"].find((split) => split in task.data) ?? Object.keys(task.data)[0] ?? "test";
+
+export const versionOf = ({ source, hash, count }: DataVersion): DataVersion => ({ source, hash, count });
+
+export async function* firstExamples(dataset: Dataset, limit = Number.POSITIVE_INFINITY): AsyncGenerator<Example> {
+  let left = limit;
+  for await (const example of dataset.examples()) {
+    if (left-- <= 0) return;
+    yield example;
+  }
+}
+
+/** Lets each scorer refuse an example before anything is spent. */
+export async function checkExamples(plan: ScoringPlan, examples: Iterable<Example> | AsyncIterable<Example>) {
+  if (!plan.scorers.some(({ score }) => optionsOf(score).check)) return;
+  for await (const example of examples) {
+    try {
+      checkExample(plan, example);
+    } catch (error) {
+      throw isUsageError(error) ? new UsageError(`Example ${example.id}: ${error.message}`) : error;
+    }
+  }
+}
+
+export interface RunDescription {
+  kind: Manifest["kind"];
+  model: string;
+  plan: ScoringPlan;
+  /** The plan of the run's other passes, where they use more scorers. */
+  alsoScoredBy?: ScoringPlan;
+  data: Record<string, DataVersion>;
+  /** The settings that shape the rollouts or the updates, with their defaults filled in. */
+  shaping: Record<string, unknown>;
+  /** Which trials are run. A resume must keep these, but runs that differ only in them are one experiment. */
+  extent?: Record<string, unknown>;
+  /** Settings to store that may change at a resume. */
+  settings?: Record<string, unknown>;
+  resume?: Run;
+}
+
+/** Opens a new run, or a stopped one that is still the same experiment; does the work; and records how it ended. */
+export async function withRun<Result>(
+  job: Job,
+  description: RunDescription,
+  work: (run: RunWriter) => Promise<Result>,
+): Promise<Result> {
+  const run = openRun(job, description);
+  try {
+    const result = await work(run);
+    run.flush();
+    run.update({ status: "done", result });
+    return result;
+  } catch (error) {
+    note(`What was done is saved. To go on: rollgym ${description.kind} --resume ${run.id}`);
+    try {
+      run.update({
+        status: job.signal.aborted || error instanceof StopRequest ? "stopped" : "failed",
+        problem: messageOf(error),
+      });
+    } catch {
+      // On a full disk the manifest can't be written. The run then reads as interrupted, and the first error matters more.
+    }
+    throw error;
+  } finally {
+    run.close();
+  }
+}
+
+function openRun(job: Job, description: RunDescription): RunWriter {
+  const { task } = job;
+  const { kind, model, plan, alsoScoredBy = plan, data, shaping, extent = {}, resume } = description;
+  const roles = { ...rolesOf(job, plan), ...rolesOf(job, alsoScoredBy) };
+  const fingerprint = fingerprintOf(job, description, roles);
+  const settings = { ...job.settings, ...shaping, ...extent, ...description.settings };
+  const scorers = { ...scoreVersions(alsoScoredBy), ...scoreVersions(plan) };
+  if (resume) {
+    const was = resume.manifest;
+    const wasExtent = Object.fromEntries(Object.keys(extent).map((key) => [key, was.settings[key]]));
+    refuseChanges(
+      resume,
+      { ...was.fingerprint, ...prefixed("scorer", was.scorers), ...asText(wasExtent) },
+      { ...fingerprint, ...prefixed("scorer", scorers), ...asText(extent) },
+    );
+    const run = reopenRun(resume);
+    run.update({ status: "running", problem: undefined, result: undefined, settings });
+    return run;
+  }
+  const reward = describeReward(rewardOf(task));
+  const assets = task.assets ?? {};
+  const run = createRun({
+    ...{ kind, project: job.project, model, roles, data, scorers, settings, fingerprint },
+    task: { name: task.name, metric: plan.metric, passAt: task.passAt ?? 1, reward, assets: assetHashes(assets) },
+  });
+  run.addAssets(assets);
+  return run;
+}
+
+export function rolesOf({ task, models }: Job, plan: ScoringPlan): Record<string, string> {
+  const roles = [...plan.scorers.flatMap(({ score }) => optionsOf(score).roles ?? []), ...(task.user ? ["user"] : [])];
+  return Object.fromEntries(
+    roles.flatMap((role) => {
+      const model = models.role(role);
+      return model ? [[role, model.id]] : [];
+    }),
+  );
+}
+
+function fingerprintOf(job: Job, { model, data, shaping }: RunDescription, roles: Record<string, string>) {
+  const { task } = job;
+  return asText({
+    task: task.name,
+    "task version": task.version === undefined ? undefined : hashOf(task.version),
+    model,
+    "user model": roles.user,
+    ...prefixed("source", job.sources),
+    ...prefixed("asset", assetHashes(task.assets ?? {})),
+    ...prefixed("option", job.options),
+    ...prefixed("data", Object.fromEntries(Object.entries(data).map(([split, { hash }]) => [split, hash]))),
+    ...{ maxTurns: task.maxTurns, maxUserTurns: task.maxUserTurns },
+    ...shaping,
+  });
+}
+
+function asText(parts: Record<string, unknown>): Record<string, string> {
+  return Object.fromEntries(
+    Object.entries(parts).flatMap(([name, value]) =>
+      value === undefined ? [] : [[name, typeof value === "string" ? value : canonicalJson(value)]],
+    ),
+  ) as Record<string, string>;
+}
+
+const prefixed = <T>(prefix: string, parts: Record<string, T>): Record<string, T> =>
+  Object.fromEntries(Object.entries(parts).map(([name, value]) => [`${prefix} ${name}`, value]));
+
+function refuseChanges({ id }: Run, before: Record<string, string>, now: Record<string, string>): void {
+  const changes = [...new Set([...Object.keys(before), ...Object.keys(now)])]
+    .filter((part) => before[part] !== now[part])
+    .map((part) => `  ${part}: was ${before[part] ?? "unset"}, is now ${now[part] ?? "unset"}`);
+  if (changes.length === 0) return;
+  throw new UsageError(
+    `Run ${id} can't be resumed, because this changed since it began:\n${changes.join("\n")}\nUndo the change, or start a new run.`,
+  );
+}

@@ -1,0 +1,59 @@
+import { setMaxListeners } from "node:events";
+import { forEachConcurrently } from "../core/pool.js";
+import { describeReward, rewardOf } from "../core/reward.js";
+import { checkExample, planScoring, scoreGroup, scoreVersions } from "../core/score-group.js";
+import type { Run } from "../runs/folder.js";
+import { mainPass, readGroup, readGroups, readIndex } from "../runs/read.js";
+import { reopenRun } from "../runs/writer.js";
+import { status, warn } from "../system/progress.js";
+import { type Job, rolesOf } from "./job.js";
+
+/**
+ * Scores a pass's stored rollouts with the job's scorers, without the agent. Scores whose version has not changed are
+ * kept as they are. The old lines stay in `scores.jsonl`; only the index moves on.
+ */
+export async function rescore(
+  job: Job,
+  stored: Run,
+  options: { pass?: string; concurrency?: number } = {},
+): Promise<Run> {
+  const { pass = mainPass(stored), concurrency = 16 } = options;
+  const { task, models } = job;
+  const signal = AbortSignal.any([job.signal]);
+  setMaxListeners(0, signal);
+  const [first] = readIndex(stored, { pass });
+  const plan = planScoring(task, models, first?.members.length === 1 ? "single" : "all");
+  for (const { example } of readGroups(stored, pass)) checkExample(plan, example);
+
+  const run = reopenRun(stored);
+  try {
+    let done = 0;
+    await forEachConcurrently(readIndex(run, { pass }), concurrency, async (entry) => {
+      const old = readGroup(run, entry);
+      if (old?.members.length !== entry.members.length) {
+        return warn(`The record of example ${entry.example} is damaged, so it keeps its old scores.`);
+      }
+      const earlier = new Map(old.members.map(({ rollout, scores }) => [rollout.id, scores]));
+      const rollouts = old.members.map(({ rollout }) => rollout);
+      const group = await scoreGroup(plan, old.example, rollouts, { signal, earlier });
+      // A score that these scorers do not give, such as an earlier grader's, stays beside the new ones.
+      for (const member of group.members) member.scores = { ...earlier.get(member.rollout.id), ...member.scores };
+      const spans = entry.members.map(({ rolloutAt }) => rolloutAt);
+      run.addGroup(pass, group, spans, entry);
+      status(`Scoring ${++done}`);
+    });
+    run.flush();
+    const { manifest } = run;
+    const assets = { ...manifest.task.assets, ...run.addAssets(task.assets ?? {}) };
+    const reward = describeReward(rewardOf(task));
+    run.update({
+      scorers: { ...manifest.scorers, ...scoreVersions(plan) },
+      roles: { ...manifest.roles, ...rolesOf(job, plan), ...(manifest.roles.user && { user: manifest.roles.user }) },
+      task: { ...manifest.task, metric: plan.metric, passAt: task.passAt ?? 1, reward, assets },
+      status: stored.manifest.status === "interrupted" ? "running" : manifest.status,
+    });
+    return run;
+  } finally {
+    run.close();
+  }
+}

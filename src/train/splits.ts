@@ -1,0 +1,75 @@
+import { UsageError } from "../core/errors.js";
+import type { Dataset, DataVersion, Example } from "../core/example.js";
+import { createRandom, deriveSeed, shuffled } from "../core/random.js";
+import type { Task } from "../core/task.js";
+import { warnOfOverlap } from "../data/overlap.js";
+import { sampleDataset } from "../data/sample.js";
+import { openSplit, versionOf } from "../eval/job.js";
+import type { TrainSettings } from "./settings.js";
+
+const HELD_OUT_SHARE = 0.1;
+const FEWEST_HELD_OUT = 16;
+const MOST_HELD_OUT = 200;
+
+export interface Splits {
+  train: Example[];
+  val: Example[];
+  /** Empty where the task has no test split. */
+  test: Example[];
+  versions: Record<string, DataVersion>;
+}
+
+export async function loadSplits(task: Task, settings: TrainSettings): Promise<Splits> {
+  const versions: Splits["versions"] = {};
+  const load = async (split: string, size: number | undefined): Promise<Example[]> => {
+    const whole = await openSplit(task, split);
+    const dataset: Dataset = size ? await sampleDataset(whole, { size, seed: settings.dataSeed }) : whole;
+    versions[split] = versionOf(dataset);
+    const examples: Example[] = [];
+    for await (const example of dataset.examples()) examples.push(example);
+    return examples;
+  };
+  const valSplit = ["val", "validation"].find((split) => split in task.data);
+  const all = await load("train", settings.trainSize);
+  const { train, val } = valSplit
+    ? { train: all, val: await load(valSplit, settings.valSize) }
+    : holdOut(task, all, settings);
+  const test = "test" in task.data ? await load("test", settings.testSize) : [];
+  if (valSplit) await warnOfOverlap(all, val, valSplit);
+  await warnOfOverlap(all, test, "test");
+  return { train, val, test, versions };
+}
+
+/** Sets whole sources aside, since a question about a trained document would flatter the validation score. */
+function holdOut(task: Task, examples: Example[], settings: TrainSettings): Pick<Splits, "train" | "val"> {
+  const sourceOf = (example: Example): string => task.source?.(example.row) ?? example.id;
+  const sizes = new Map<string, number>();
+  for (const source of examples.map(sourceOf)) sizes.set(source, (sizes.get(source) ?? 0) + 1);
+  if (sizes.size < 2) {
+    throw new UsageError(
+      "The train split has one example or source, so none can be held out. Add a val split or more examples.",
+    );
+  }
+  const usual = Math.max(examples.length * HELD_OUT_SHARE, Math.min(FEWEST_HELD_OUT, examples.length / 4));
+  let wanted = settings.valSize ?? Math.min(usual, MOST_HELD_OUT);
+  const held = new Set<string>();
+  for (const [source, size] of shuffled([...sizes], createRandom(settings.dataSeed)).slice(1)) {
+    if (wanted <= 0) break;
+    held.add(source);
+    wanted -= size;
+  }
+  return {
+    train: examples.filter((example) => !held.has(sourceOf(example))),
+    val: examples.filter((example) => held.has(sourceOf(example))),
+  };
+}
+
+/** The examples at a position in an endless series of shuffled epochs. A batch ends early where its epoch does. */
+export function batchAt<T>(examples: T[], position: number, size: number, seed: number): T[] {
+  const epoch = Math.floor(position / examples.length);
+  const start = position % examples.length;
+  return shuffled(examples, createRandom(deriveSeed(seed, "epoch", epoch))).slice(start, start + size);
+}
+
+export const stepsOf = (examples: number, { steps, epochs, groupsPerStep }: TrainSettings): number =>
+  steps ?? epochs * Math.ceil(examples / groupsPerStep);

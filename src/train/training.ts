@@ -1,0 +1,53 @@
+import { UsageError } from "../core/errors.js";
+import type { Sampling } from "../core/model.js";
+import { planScoring, type ScoringPlan } from "../core/score-group.js";
+import { checkExamples, type Job } from "../eval/job.js";
+import type { Checkpoint } from "../runs/checkpoints.js";
+import type { RunWriter } from "../runs/writer.js";
+import { readDemonstrations, type StoredDemonstrations } from "./demonstrations.js";
+import type { TrainSettings } from "./settings.js";
+import { loadSplits, type Splits, stepsOf } from "./splits.js";
+import type { Trainer } from "./trainer.js";
+
+export interface TrainRequest {
+  job: Job;
+  trainer: Trainer;
+  settings: TrainSettings;
+  seed: number;
+  /** Rollouts at once. */
+  concurrency: number;
+  sampling: Sampling;
+  /** A checkpoint of another run to begin from. */
+  from?: Checkpoint;
+}
+
+/** A training run with its inputs read and checked. */
+export interface Training extends TrainRequest {
+  run: RunWriter;
+  splits: Splits;
+  steps: number;
+  stored?: StoredDemonstrations;
+  plans: Record<"demonstrations" | "train" | "validation", ScoringPlan>;
+}
+
+/** Does all that can fail on bad input, before a run folder exists or a model is loaded. */
+export async function prepareTraining(request: TrainRequest): Promise<Omit<Training, "run">> {
+  const { job, settings, trainer } = request;
+  const { task, models } = job;
+  const splits = await loadSplits(task, settings);
+  const train = planScoring(task, models, "train");
+  const plans = {
+    train,
+    // Demonstrations are imitated whatever they score, so no judge is paid for them.
+    demonstrations: planScoring(task, models, "free"),
+    validation: planScoring(task, models, "single"),
+  };
+  await checkExamples(train, splits.train);
+  await checkExamples(plans.validation, [...splits.val, ...splits.test]);
+
+  const { warmStart = "none" } = settings;
+  const stored = warmStart === "none" ? undefined : await readDemonstrations(warmStart, splits);
+  if (stored && !trainer.imitate) throw new UsageError(`The ${trainer.backend} back end has no warm start.`);
+  if (stored) splits.versions.demonstrations = stored.version;
+  return { ...request, splits, steps: stepsOf(splits.train.length, settings), stored, plans };
+}

@@ -1,0 +1,62 @@
+import { FatalError } from "../core/errors.js";
+import type { Example } from "../core/example.js";
+import type { Model } from "../core/model.js";
+import { deriveSeed } from "../core/random.js";
+import { runPass } from "../eval/pass.js";
+import { estimate, momentsOf } from "../eval/statistics.js";
+import { summarizePass } from "../eval/summary.js";
+import { formatEstimate } from "../eval/summary-text.js";
+import { winRate } from "../eval/win-rate.js";
+import { listCheckpoints } from "../runs/checkpoints.js";
+import type { Estimate } from "../runs/format.js";
+import { readGroups } from "../runs/read.js";
+import { note, status } from "../system/progress.js";
+import type { Checkup } from "./guard.js";
+import type { Training } from "./training.js";
+
+const WIN_RATE = "win_rate";
+
+export const metricName = ({ plans }: Training): string => plans.validation.metric ?? WIN_RATE;
+
+/** Evaluates a model on held-out examples. Every pass uses the same seeds, so that passes can be paired. */
+export async function measure(
+  training: Training,
+  { pass, model, examples, against }: { pass: string; model: Model; examples: Example[]; against?: string },
+): Promise<Record<string, Estimate>> {
+  const { run, job, plans, settings, concurrency } = training;
+  const temperature = settings.evalTemperature ?? (settings.evalTrials === 1 ? 0 : 1);
+  let done = 0;
+  await runPass({
+    ...{ store: { run, pass }, plan: plans.validation, model, examples, concurrency, signal: job.signal },
+    trials: settings.evalTrials,
+    seed: deriveSeed(training.seed, "held out"),
+    sampling: { ...training.sampling, temperature },
+    onGroup: () => status(`${pass}  ${++done}/${examples.length}`),
+  });
+  const { scores } = summarizePass(run, pass);
+  if (plans.validation.metric !== undefined) return scores;
+  // A task with no absolute metric can still be asked whether it does better than it did at first.
+  if (!against) return { ...scores, [WIN_RATE]: { mean: 0.5, low: 0.5, high: 0.5, missing: 0 } };
+  const judged = await winRate({ ...job, current: [...readGroups(run, pass)], first: [...readGroups(run, against)] });
+  const rates = judged.examples.flatMap(({ value }) => value ?? []);
+  return { ...scores, [WIN_RATE]: estimate(momentsOf(rates), judged.examples.length - rates.length) };
+}
+
+export async function validate(training: Training, step: number, attempt: number) {
+  const { run, trainer, splits } = training;
+  const pass = `val/${step}/${attempt}`;
+  const model = await trainer.policy(`run/${run.id}@${step}`);
+  const against = listCheckpoints(run)[0]?.validation?.pass;
+  const scores = await measure(training, { pass, model, examples: splits.val, against });
+  const name = metricName(training);
+  const metric = scores[name];
+  if (!metric || metric.mean === null) {
+    const [group] = readGroups(run, pass);
+    const cause = group?.members[0]?.scores[name]?.error ?? "the judge gave no verdict";
+    throw new FatalError(`Validation at step ${step} gave no value for "${name}": ${cause}`);
+  }
+  run.addEvent({ type: "validation", step, attempt, pass, scores });
+  note(`validation at step ${step}: ${name} ${formatEstimate(metric)}`);
+  const checkup: Checkup = { step, metric, reward: scores.reward };
+  return { pass, scores, checkup };
+}
