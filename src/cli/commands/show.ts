@@ -1,0 +1,85 @@
+import type { Command } from "commander";
+import type { ScoredGroup } from "../../core/scorer.js";
+import { formatEstimate, formatSummary } from "../../eval/summary-text.js";
+import { groupsOf, overviewOf, type RunOverview } from "../../project/inspect.js";
+import { findRun } from "../../runs/folder.js";
+import type { TrainEvent } from "../../runs/format.js";
+import { formatRollout } from "../../runs/rollout-text.js";
+import { table } from "../../system/table.js";
+import { addJson, print } from "../output.js";
+
+const LONGEST_MESSAGE = 2000;
+
+export function define(command: Command): void {
+  addJson(command)
+    .argument("<run>", "a run's id, a part of it, or latest")
+    .argument("[example]", "an example's id")
+    .option("--pass <name>", "in a training run: such as test/warm, val/10 or train/3")
+    .option("--full", "do not shorten long messages")
+    .action((name: string, example: string | undefined, { pass, full }: { pass?: string; full?: boolean }) => {
+      const run = findRun(name);
+      if (example === undefined) {
+        const overview = overviewOf(run, pass);
+        return print(command, overview, () => formatOverview(overview));
+      }
+      const groups = groupsOf(run, example, pass);
+      print(command, { run: run.id, groups }, () => groups.map((group) => formatGroup(group, full)).join("\n\n"));
+    });
+}
+
+const formatGroup = ({ pass, example, members }: ScoredGroup & { pass: string }, full?: boolean): string =>
+  members
+    .map(
+      (member) =>
+        `${pass}, example ${example.id}, trial ${member.rollout.trial}\n${formatRollout(member, full ? undefined : LONGEST_MESSAGE)}`,
+    )
+    .join("\n\n");
+
+function formatOverview(overview: RunOverview): string {
+  const { manifest, pass, events, checkpoints, failing } = overview;
+  const { id, kind, status, problem, task, model, data, roles } = manifest;
+  const facts = [
+    ["run", `${id} (${kind})`],
+    ["status", problem ? `${status}: ${problem}` : status],
+    ["task", task.name],
+    ["model", model],
+    ...Object.entries(roles),
+    ...Object.entries(data).map(([split, { source, count, hash }]) => [split, `${source} (${count} rows, ${hash})`]),
+    ...(checkpoints.length > 0 ? [["checkpoints", checkpoints.join(", ")]] : []),
+  ];
+  const history = events.flatMap((event) => eventRow(event, task.metric ?? "win_rate"));
+  return [
+    table(facts),
+    ...(history.length > 0 ? [table(history, { right: [0] })] : []),
+    `${kind === "train" ? `${pass}: ` : ""}${formatSummary(overview, task.metric)}`,
+    ...(failing.length > 0
+      ? [
+          `Examples that did not always pass include ${failing.join(", ")}. To read one: rollgym show ${id} ${failing[0]}`,
+        ]
+      : []),
+  ].join("\n\n");
+}
+
+function eventRow(event: TrainEvent, metric: string): (string | number)[][] {
+  switch (event.type) {
+    case "step":
+      return [
+        [
+          event.step,
+          "reward",
+          `${event.scores.reward?.toFixed(3) ?? "missing"}${event.skipped ? `; not trained: ${event.skipped}` : ""}`,
+        ],
+      ];
+    case "validation":
+      return event.scores[metric]
+        ? [[event.step, "validation", `${metric} ${formatEstimate(event.scores[metric])}`]]
+        : [];
+    case "alarm":
+    case "rollback":
+      return [[event.step, event.type, event.message]];
+    case "resume":
+      return [[event.step, "resumed"]];
+    default:
+      return [];
+  }
+}

@@ -1,0 +1,66 @@
+#!/usr/bin/env node
+import { Command, CommanderError } from "commander";
+import { codeOf, isFatalError, isProviderError, isUsageError } from "../core/errors.js";
+import { packageVersion } from "../system/paths.js";
+import { note } from "../system/progress.js";
+
+// Each command is the file commands/<name>.js. Only the one that is asked for is loaded, so that `--help` is instant.
+const COMMANDS: Record<string, string> = {
+  demo: "train an email search agent on built-in mail, with no key and no GPU",
+  init: "make a project that runs at once",
+  eval: "run a task's examples on models, and score them",
+  train: "train a model on a task with reinforcement learning",
+  compare: "rank runs and models, with paired tests",
+  diagnose: "group a run's failures by their cause",
+  audit: "find what a reward pays for that it should not",
+  score: "score stored rollouts again, without the agent",
+  view: "open the runs in a browser",
+  runs: "list the runs",
+  show: "print a run, or the rollouts of one example",
+  serve: "serve a model behind an OpenAI-compatible API",
+  export: "write a run, a checkpoint or a task in another tool's format",
+  track: "send a run to Weights & Biases or Weave",
+  data: "add, list, show and generate versioned data sets",
+  mail: "import, search, read and ask about email",
+  ted: "evaluate with the flags and output files of TED's runner",
+  doctor: "check the set-up, and say what is missing",
+  setup: "build the Python environment now, and not on first use",
+};
+
+async function main(): Promise<void> {
+  const program = new Command("rollgym")
+    .description("Evaluate, diagnose and train tool-using LLM agents.")
+    .version(packageVersion())
+    .exitOverride();
+  const [first, second] = process.argv.slice(2);
+  const asked = first === "help" ? second : first;
+  for (const [name, summary] of Object.entries(COMMANDS)) {
+    const command = program.command(name).description(summary);
+    if (name !== asked) continue;
+    const [{ define }, { loadDotEnv }] = await Promise.all([
+      import(`./commands/${name}.js`),
+      import("../project/dotenv.js"),
+    ]);
+    loadDotEnv();
+    define(command);
+  }
+  await program.parseAsync();
+}
+
+function exitStatusOf(error: unknown): number {
+  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
+  if (isUsageError(error) || isFatalError(error) || isProviderError(error)) note(`error: ${error.message}`);
+  // The system's refusals, such as a full disk or a folder that is not ours, name their path and are no bug.
+  else if (error instanceof Error && "syscall" in error) note(`error: ${error.message}`);
+  else note(error instanceof Error ? (error.stack ?? error.message) : String(error));
+  return isUsageError(error) ? 2 : 1;
+}
+
+// A reader such as `head` may close the pipe early.
+process.stdout.on("error", (error) => process.exit(codeOf(error) === "EPIPE" ? 0 : 1));
+
+try {
+  await main();
+} catch (error) {
+  process.exitCode = exitStatusOf(error);
+}

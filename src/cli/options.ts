@@ -1,0 +1,109 @@
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { z } from "zod";
+import { StopRequest } from "../core/errors.js";
+import type { Options } from "../project/session.js";
+import { checkSettings, type SettingName, settingsShape, spelled, taskSettingsShape } from "../project/settings.js";
+import { note } from "../system/progress.js";
+
+const FLAG_NAMES: Partial<Record<SettingName, string>> = { judgeModel: "judge", userModel: "user" };
+
+export const flagOf = (name: string): string => `--${FLAG_NAMES[name as SettingName] ?? spelled(name, "-")}`;
+
+export const namesIn = (shape: object): SettingName[] => Object.keys(shape) as SettingName[];
+
+const settingOfOption = new WeakMap<Option, SettingName>();
+
+/** Gives a command a flag for each of these settings, with the schema's help text. */
+export function addSettings(command: Command, names: SettingName[], heading?: string): Command {
+  for (const name of names) {
+    for (const option of optionsFor(name)) {
+      settingOfOption.set(option, name);
+      command.addOption(heading ? option.helpGroup(heading) : option);
+    }
+  }
+  return command;
+}
+
+/** The flags of every command that takes a task. The task itself is an argument, which the command declares. */
+export const addTaskSettings = (command: Command): Command =>
+  addSettings(
+    command,
+    namesIn(taskSettingsShape).filter((name) => name !== "task"),
+    "The task:",
+  );
+
+function optionsFor(name: SettingName): Option[] {
+  const {
+    type,
+    description = "",
+    default: preset,
+    enum: choices,
+    anyOf,
+  } = z.toJSONSchema(settingsShape[name], { io: "input" });
+  const flag = flagOf(name);
+  const notes = [choices?.join(", "), preset !== undefined && `default: ${preset}`, anyOf && "repeatable"].filter(
+    Boolean,
+  );
+  const help = notes.length > 0 ? `${description} (${notes.join("; ")})` : description;
+  if (type === "boolean") {
+    const [on, off] = [new Option(flag, description), new Option(flag.replace("--", "--no-"), `do not ${description}`)];
+    const isOnByDefault = preset === true || name === "cache";
+    return [on.hideHelp(isOnByDefault), off.hideHelp(!isOnByDefault)];
+  }
+  if (type === "object") return [new Option(`${flag} <key=value>`, help).argParser(addPair)];
+  if (type === "number" || type === "integer") return [new Option(`${flag} <n>`, help).argParser(toNumber)];
+  const option = new Option(`${flag} <value>`, help);
+  return [anyOf ? option.argParser((value, earlier: string[] = []) => [...earlier, value]) : option];
+}
+
+export function toNumber(text: string): number {
+  if (text.trim() === "" || !Number.isFinite(Number(text))) throw new InvalidArgumentError("It must be a number.");
+  return Number(text);
+}
+
+function addPair(pair: string, earlier: Record<string, unknown> = {}): Record<string, unknown> {
+  const at = pair.indexOf("=");
+  if (at < 1) throw new InvalidArgumentError("Write it as key=value.");
+  return { ...earlier, [pair.slice(0, at)]: parseValue(pair.slice(at + 1)) };
+}
+
+/** JSON where it is JSON, else text. `007` is not JSON, and a whole number too long to hold exactly stays text too. */
+function parseValue(text: string): unknown {
+  if (/^\.\d+$/.test(text)) return Number(text);
+  try {
+    const value: unknown = JSON.parse(text);
+    return Number.isInteger(value) && !Number.isSafeInteger(value) ? text : value;
+  } catch {
+    return text;
+  }
+}
+
+/** The settings that were given as flags, checked, with the task and a signal that Ctrl-C aborts. */
+export function optionsFrom(command: Command, task?: string): Options {
+  const given = command.options.flatMap((option) => {
+    const name = settingOfOption.get(option);
+    return name ? [[flagOf(name), command.getOptionValue(option.attributeName())]] : [];
+  });
+  return {
+    ...checkSettings(Object.fromEntries(given), { spell: flagOf, place: () => "" }),
+    task,
+    signal: interruption(),
+  };
+}
+
+let interrupted: AbortController | undefined;
+
+/** Aborts at the first Ctrl-C, so that work is saved and closed. The second one ends the process at once. */
+export function interruption(): AbortSignal {
+  if (interrupted) return interrupted.signal;
+  const controller = new AbortController();
+  interrupted = controller;
+  for (const name of ["SIGINT", "SIGTERM"] as const) {
+    process.on(name, () => {
+      if (controller.signal.aborted) process.exit(1);
+      note("Stopping. Press Ctrl-C again to end at once.");
+      controller.abort(new StopRequest("Interrupted."));
+    });
+  }
+  return controller.signal;
+}

@@ -1,0 +1,51 @@
+import { existsSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { messageOf, UsageError } from "../core/errors.js";
+import { readText } from "../data/text.js";
+import { checkSettings, type Settings, spelled } from "./settings.js";
+
+const FILE_NAMES = ["config.yaml", "config.yml"];
+const MAX_MEGABYTES = 1;
+
+export const findConfig = (folders: string[]): string | undefined =>
+  folders.flatMap((folder) => FILE_NAMES.map((name) => join(folder, name))).find(existsSync);
+
+export async function readConfig(path: string): Promise<Settings> {
+  const text = readText(path, { maxMegabytes: MAX_MEGABYTES });
+  const { isMap, isScalar, LineCounter, parseDocument } = await import("yaml");
+  const lineCounter = new LineCounter();
+  const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true });
+  const placeAt = (offset: number): string => `${path}:${lineCounter.linePos(offset).line}: `;
+  const [error] = document.errors;
+  if (error) throw new UsageError(`${placeAt(error.pos[0])}${error.message}.`);
+  const { contents } = document;
+  if (contents === null || (isScalar(contents) && contents.value === null)) return {};
+  if (!isMap(contents)) throw new UsageError(`${path}: a config is a list of "key: value" lines, such as "trials: 3".`);
+
+  const place = (key: string): string => {
+    const found = contents.items.find((item) => isScalar(item.key) && item.key.value === key)?.key;
+    return found?.range ? placeAt(found.range[0]) : `${path}: `;
+  };
+  let given: Record<string, unknown>;
+  try {
+    given = document.toJS();
+  } catch (cause) {
+    throw new UsageError(`${path}: ${messageOf(cause)}.`);
+  }
+  return withPathsFrom(dirname(path), checkSettings(given, { spell: (name) => spelled(name, "_"), place }));
+}
+
+/** Makes the settings that name files absolute, so that they mean the same from another folder and at a resume. */
+export function withPathsFrom(folder: string, settings: Settings): Settings {
+  // A value that is no file there is a name: a built-in task, a stored version, a run.
+  const locate = (value: string): string => {
+    const isFile = /[./\\]/.test(value) && existsSync(resolve(folder, value));
+    return isFile ? resolve(folder, value) : value;
+  };
+  const located = { ...settings };
+  for (const name of ["task", "config", "data", "prompt", "warmStart"] as const) {
+    if (located[name]) located[name] = locate(located[name]);
+  }
+  if (located.grader) located.grader = [located.grader].flat().map(locate);
+  return located;
+}

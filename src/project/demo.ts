@@ -1,0 +1,27 @@
+import { note } from "../system/progress.js";
+import { demoOptions } from "../tasks/email/demo/demo.js";
+import type { TrainResult } from "../train/train.js";
+import type { Options } from "./session.js";
+import type { Settings } from "./settings.js";
+import { train } from "./train.js";
+
+const RECIPE: Settings = {
+  model: "hf/HuggingFaceTB/SmolLM2-135M-Instruct",
+  toolFormat: "compact-bare",
+  warmEpisodes: 128,
+  warmLearningRate: 1e-3,
+  steps: 30,
+  learningRate: 2e-4,
+  baseline: "turn",
+};
+
+/** `train` on the `email` task, with a generated mailbox and settings that suit a laptop's CPU. */
+export function demo(options: Options): Promise<TrainResult> {
+  const { seed = 1 } = options;
+  note(
+    "A small model learns to search a generated mailbox, read the right mail and answer from it.\n" +
+      "Its warm start copies a demonstrator that searches at random, so that teaches only the format. RL teaches the rest.",
+  );
+  // A config in this folder is for the user's own task.
+  return train({ ...RECIPE, ...options, seed, task: "email", set: { ...demoOptions(seed) }, config: "none" });
+}

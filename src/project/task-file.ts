@@ -1,0 +1,80 @@
+import { existsSync, readFileSync, statSync } from "node:fs";
+import { dirname, join, relative, resolve } from "node:path";
+import { messageOf, stopsRun, UsageError } from "../core/errors.js";
+import { hashOf } from "../core/hash.js";
+import type { Task } from "../core/task.js";
+import { checkTask } from "../core/task-check.js";
+import { cacheFolder, packageFolder } from "../system/paths.js";
+
+/** Imports a user's TypeScript or JavaScript with no build step. `rollgym` in it is the running copy. */
+export async function importUserModule(file: string): Promise<Record<string, unknown>> {
+  const { createJiti } = await import("jiti");
+  const jiti = createJiti(file, {
+    fsCache: join(cacheFolder(), "compiled"),
+    moduleCache: false,
+    interopDefault: false,
+    alias: {
+      "rollgym/tasks": join(packageFolder, "dist/tasks/index.js"),
+      rollgym: join(packageFolder, "dist/index.js"),
+    },
+  });
+  try {
+    return await jiti.import(file);
+  } catch (error) {
+    throw blame(file, error);
+  }
+}
+
+/** The default export is a task, or a function from the task's options to one. */
+export async function loadTaskFile(file: string, options: Record<string, unknown>): Promise<Task> {
+  const exported = (await importUserModule(file)).default;
+  if (typeof exported !== "function" && (typeof exported !== "object" || exported === null)) {
+    throw new UsageError(`${file} exports no task. End it with \`export default defineTask({ … })\`.`);
+  }
+  if (typeof exported !== "function" && Object.keys(options).length > 0) {
+    throw new UsageError(
+      `${file} takes no options, so "${Object.keys(options)[0]}" would do nothing. To take some, write \`export default (options) => defineTask({ … })\`.`,
+    );
+  }
+  try {
+    const task = (typeof exported === "function" ? await exported(options) : exported) as Task;
+    checkTask(task);
+    return { ...task, file: task.file && !isOurs(task.file) ? task.file : file };
+  } catch (error) {
+    throw blame(file, error);
+  }
+}
+
+const isOurs = (file: string): boolean =>
+  ["dist", "src"].some((part) => file.startsWith(join(packageFolder, part, "/")));
+
+/** Puts the user's own file and line before an error from their code. */
+function blame(file: string, error: unknown): Error {
+  const stack = error instanceof Error ? (error.stack ?? "") : "";
+  const frames = [...stack.matchAll(/^\s+at (?:.*? \()?(?:file:\/\/)?(.+?):(\d+):\d+\)?$/gm)];
+  const frame = frames.find(([, path = ""]) => existsSync(path) && !isOurs(path) && !path.includes("node_modules"));
+  const message = messageOf(error).replace(/\nRequire stack:[\s\S]*/, "");
+  if (stopsRun(error) && !frame) return error as Error;
+  return new UsageError(`${frame ? `${frame[1]}:${frame[2]}` : file}: ${message}`);
+}
+
+const RELATIVE_IMPORT = /(?:from|import|require)\s*\(?\s*["'](\.\.?\/[^"']+)["']/g;
+const ENDINGS = ["", ".ts", ".js", ".mts", ".mjs", ".tsx", "/index.ts", "/index.js"];
+
+/** The hash of a task's file and of each file that it imports by a relative path, named from the task's folder. */
+export function sourceHashes(entry: string | undefined): Record<string, string> {
+  const hashes: Record<string, string> = {};
+  if (!entry || isOurs(entry) || !existsSync(entry)) return hashes;
+  const files = new Set([entry]);
+  for (const file of files) {
+    const text = readFileSync(file, "utf8").replaceAll("\r\n", "\n");
+    hashes[relative(dirname(entry), file).replaceAll("\\", "/")] = hashOf(text);
+    for (const [, specifier = ""] of text.matchAll(RELATIVE_IMPORT)) {
+      const path = resolve(dirname(file), specifier);
+      const candidates = [path.replace(/\.(m?)js$/, ".$1ts"), ...ENDINGS.map((ending) => path + ending)];
+      const found = candidates.find((candidate) => existsSync(candidate) && statSync(candidate).isFile());
+      if (found && !isOurs(found)) files.add(found);
+    }
+  }
+  return hashes;
+}

@@ -1,0 +1,1 @@
+export { emailTask } from "./email/task.js";
