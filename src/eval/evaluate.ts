@@ -32,7 +32,7 @@ export function evalResult(run: Run): EvalResult {
 /** Evaluates one model on one split, as a new run or as the rest of a stopped one. */
 export async function evaluateModel(job: Job, model: Model, options: EvalOptions): Promise<EvalResult> {
   const { split = defaultSplit(job.task), trials, limit, seed, concurrency, sampling, resume } = options;
-  const dataset = await openSplit(job.task, split);
+  const dataset = await openSplit(job, split);
   const plan = planScoring(job.task, job.models, trials === 1 ? "single" : "all");
   await checkExamples(plan, firstExamples(dataset, limit));
 

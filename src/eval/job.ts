@@ -9,6 +9,7 @@ import { optionsOf } from "../core/scorer.js";
 import { suggest } from "../core/suggest.js";
 import type { Task } from "../core/task.js";
 import { openDataset } from "../data/dataset.js";
+import { sampleDataset } from "../data/sample.js";
 import type { Run } from "../runs/folder.js";
 import type { Manifest } from "../runs/format.js";
 import { assetHashes, createRun, type RunWriter, reopenRun } from "../runs/writer.js";
@@ -27,12 +28,23 @@ export interface Job {
   sources: Record<string, string>;
 }
 
-export async function openSplit(task: Task, split: string): Promise<Dataset> {
+const SIZE_SETTINGS: Record<string, string> = {
+  train: "trainSize",
+  val: "valSize",
+  validation: "valSize",
+  test: "testSize",
+};
+
+/** A split, or the seeded sample of it that the settings ask for. Evaluation and training draw the same one. */
+export async function openSplit({ task, settings }: Job, split: string): Promise<Dataset> {
   const source = Object.hasOwn(task.data, split) ? task.data[split] : undefined;
   if (source === undefined) {
     throw new UsageError(`Task "${task.name}" has no split "${split}". ${suggest(split, Object.keys(task.data))}`);
   }
-  return openDataset(source, { split, schema: task.example, folder: task.file ? dirname(task.file) : process.cwd() });
+  const folder = task.file ? dirname(task.file) : process.cwd();
+  const dataset = await openDataset(source, { split, schema: task.example, folder });
+  const size = settings[SIZE_SETTINGS[split] ?? ""];
+  return typeof size === "number" ? sampleDataset(dataset, { size, seed: Number(settings.dataSeed ?? 0) }) : dataset;
 }
 
 /** The split to evaluate when none is named. */
@@ -109,7 +121,7 @@ function openRun(job: Job, description: RunDescription): RunWriter {
   const { task } = job;
   const { kind, model, plan, alsoScoredBy = plan, data, shaping, extent = {}, resume } = description;
   const roles = { ...rolesOf(job, plan), ...rolesOf(job, alsoScoredBy) };
-  const fingerprint = fingerprintOf(job, description, roles);
+  const fingerprint = fingerprintOf(job, description);
   const settings = { ...job.settings, ...shaping, ...extent, ...description.settings };
   const scorers = { ...scoreVersions(alsoScoredBy), ...scoreVersions(plan) };
   if (resume) {
@@ -144,20 +156,23 @@ export function rolesOf({ task, models }: Job, plan: ScoringPlan): Record<string
   );
 }
 
-function fingerprintOf(job: Job, { model, data, shaping }: RunDescription, roles: Record<string, string>) {
-  const { task } = job;
+/** The parts of a fingerprint that come from the task, whatever the model and the data. */
+export function taskFingerprint({ task, models, sources, options }: Job): Record<string, string> {
   return asText({
     task: task.name,
     "task version": task.version === undefined ? undefined : hashOf(task.version),
-    model,
-    "user model": roles.user,
-    ...prefixed("source", job.sources),
+    "user model": task.user && models.role("user")?.id,
+    ...prefixed("source", sources),
     ...prefixed("asset", assetHashes(task.assets ?? {})),
-    ...prefixed("option", job.options),
-    ...prefixed("data", Object.fromEntries(Object.entries(data).map(([split, { hash }]) => [split, hash]))),
-    ...{ maxTurns: task.maxTurns, maxUserTurns: task.maxUserTurns },
-    ...shaping,
+    ...prefixed("option", options),
+    maxTurns: task.maxTurns,
+    maxUserTurns: task.maxUserTurns,
   });
+}
+
+function fingerprintOf(job: Job, { model, data, shaping }: RunDescription): Record<string, string> {
+  const hashes = Object.fromEntries(Object.entries(data).map(([split, { hash }]) => [split, hash]));
+  return { ...taskFingerprint(job), ...asText({ model, ...prefixed("data", hashes), ...shaping }) };
 }
 
 function asText(parts: Record<string, unknown>): Record<string, string> {

@@ -1,10 +1,9 @@
 import { UsageError } from "../core/errors.js";
-import type { Dataset, DataVersion, Example } from "../core/example.js";
+import type { DataVersion, Example } from "../core/example.js";
 import { createRandom, deriveSeed, shuffled } from "../core/random.js";
 import type { Task } from "../core/task.js";
 import { warnOfOverlap } from "../data/overlap.js";
-import { sampleDataset } from "../data/sample.js";
-import { openSplit, versionOf } from "../eval/job.js";
+import { type Job, openSplit, versionOf } from "../eval/job.js";
 import type { TrainSettings } from "./settings.js";
 
 const HELD_OUT_SHARE = 0.1;
@@ -19,22 +18,20 @@ export interface Splits {
   versions: Record<string, DataVersion>;
 }
 
-export async function loadSplits(task: Task, settings: TrainSettings): Promise<Splits> {
+export async function loadSplits(job: Job, settings: TrainSettings): Promise<Splits> {
+  const { task } = job;
   const versions: Splits["versions"] = {};
-  const load = async (split: string, size: number | undefined): Promise<Example[]> => {
-    const whole = await openSplit(task, split);
-    const dataset: Dataset = size ? await sampleDataset(whole, { size, seed: settings.dataSeed }) : whole;
+  const load = async (split: string): Promise<Example[]> => {
+    const dataset = await openSplit(job, split);
     versions[split] = versionOf(dataset);
     const examples: Example[] = [];
     for await (const example of dataset.examples()) examples.push(example);
     return examples;
   };
   const valSplit = ["val", "validation"].find((split) => split in task.data);
-  const all = await load("train", settings.trainSize);
-  const { train, val } = valSplit
-    ? { train: all, val: await load(valSplit, settings.valSize) }
-    : holdOut(task, all, settings);
-  const test = "test" in task.data ? await load("test", settings.testSize) : [];
+  const all = await load("train");
+  const { train, val } = valSplit ? { train: all, val: await load(valSplit) } : holdOut(task, all, settings);
+  const test = "test" in task.data ? await load("test") : [];
   if (valSplit) await warnOfOverlap(all, val, valSplit);
   await warnOfOverlap(all, test, "test");
   return { train, val, test, versions };

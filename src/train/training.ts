@@ -34,7 +34,7 @@ export interface Training extends TrainRequest {
 export async function prepareTraining(request: TrainRequest): Promise<Omit<Training, "run">> {
   const { job, settings, trainer } = request;
   const { task, models } = job;
-  const splits = await loadSplits(task, settings);
+  const splits = await loadSplits(job, settings);
   const train = planScoring(task, models, "train");
   const plans = {
     train,

@@ -9,7 +9,7 @@ import { addJson, print } from "../output.js";
 
 export function define(command: Command): void {
   addJson(command).argument("[task]", "a task file, or a built-in task's name");
-  addSettings(command, namesIn(evalSettingsShape));
+  addSettings(command, [...namesIn(evalSettingsShape), "trainSize", "valSize", "testSize", "dataSeed"]);
   addTaskSettings(command);
   addSettings(command, namesIn(samplingSettingsShape), "Sampling:");
   addSettings(command, namesIn(engineSettingsShape), "The engine, for open models:");
