@@ -73,7 +73,7 @@ export async function readModelFiles(model: string): Promise<ModelFiles> {
     template: template.replace(/\r\n?/g, "\n"),
     specialTokens: { ...specialTokensIn(tokenMap), ...specialTokensIn(settings) },
     stopIds: stops.filter((id) => typeof id === "number"),
-    contextLength: limits.filter((size) => typeof size === "number").find((n) => n > 0 && n < 1e9) ?? DEFAULT_CONTEXT,
+    contextLength: limits.map(Number).find((n) => n > 0 && n < 1e9) ?? DEFAULT_CONTEXT,
     hiddenSize: Number(textConfig.hidden_size) || 0,
   };
 }
