@@ -13,6 +13,7 @@ export interface TemplateValues {
 export class MissingVariable extends UsageError {
   constructor(
     readonly namespace: string,
+    readonly variable: string,
     message: string,
   ) {
     super(message);
@@ -69,7 +70,7 @@ export function textOf({ text, namespace, path }: Variable, values: TemplateValu
     if (key === undefined) {
       const owner = [namespace, ...path.slice(0, depth)].join(".");
       const known = isRecord(value) && !Array.isArray(value) ? ` ${suggest(step, Object.keys(value))}` : "";
-      throw new MissingVariable(namespace, `${where} uses ${text}, but ${owner} has no "${step}".${known}`);
+      throw new MissingVariable(namespace, text, `${where} uses ${text}, but ${owner} has no "${step}".${known}`);
     }
     value = (value as Record<string, unknown>)[key];
   }
