@@ -8,7 +8,7 @@ import { type Contender, nameOf } from "./contenders.js";
 const SHAPING =
   /^(task|user model|source |asset |option |max[A-Z]|temperature|topP|reasoningEffort|toolFormat|thinking)/;
 
-function dataOf({ runs: [{ manifest }], pass }: Contender): DataVersion | undefined {
+export function dataOf({ runs: [{ manifest }], pass }: Contender): DataVersion | undefined {
   const split = manifest.kind === "eval" ? Object.keys(manifest.data)[0] : pass.split("/")[0];
   return manifest.data[split ?? ""];
 }

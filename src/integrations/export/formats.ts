@@ -1,0 +1,40 @@
+import type { Exporter } from "./request.js";
+
+interface ExportFormat {
+  /** What the command's argument names. */
+  of: "run" | "checkpoint" | "task";
+  description: string;
+  /** The ending of `--out` that chooses this format where none is named. */
+  extension?: string;
+  load(): Promise<Exporter>;
+}
+
+export const EXPORT_FORMATS: Record<string, ExportFormat> = {
+  csv: {
+    of: "run",
+    description: "a row for each rollout, safe to open in a spreadsheet",
+    extension: ".csv",
+    load: async () => (await import("./csv.js")).exportCsv,
+  },
+  junit: {
+    of: "run",
+    description: "a test case for each rollout, for CI",
+    extension: ".xml",
+    load: async () => (await import("./junit.js")).exportJunit,
+  },
+  evals: {
+    of: "run",
+    description: "runs_manifest.jsonl and outputs.jsonl, as OpenAI's evals template keeps them",
+    load: async () => (await import("./evals-template.js")).exportEvalsTemplate,
+  },
+  adapter: {
+    of: "checkpoint",
+    description: "a PEFT adapter with a model card",
+    load: async () => (await import("./weights.js")).exportAdapter,
+  },
+  merged: {
+    of: "checkpoint",
+    description: "the base model with the adapter folded in, its tokenizer and a model card",
+    load: async () => (await import("./weights.js")).exportMerged,
+  },
+};

@@ -1,0 +1,17 @@
+import type { Job } from "../../eval/job.js";
+import type { Checkpoint } from "../../runs/checkpoints.js";
+import type { Run } from "../../runs/folder.js";
+
+/** The command's one argument, as whichever of a run, a checkpoint or a task the format needs, and where to write. */
+export interface ExportRequest {
+  run(): Run;
+  /** The pass that was asked for, else the one that stands for the run. */
+  pass(): string;
+  checkpoint(): Checkpoint;
+  job(): Promise<Job>;
+  /** The absolute path that `--out` gives, else the default. */
+  out(defaultName: string): string;
+}
+
+/** Gives the paths that it wrote. */
+export type Exporter = (request: ExportRequest) => string[] | Promise<string[]>;
