@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { beforeAll, describe, expect, it } from "vitest";
-import { answerF1, factF1 } from "../../src/tasks/email/answers.js";
+import { tokenF1 } from "../../src/scorers/token-f1.js";
+import { factF1 } from "../../src/tasks/email/answers.js";
 import { demoTask } from "../../src/tasks/email/demo/demo.js";
 import { generateMailbox } from "../../src/tasks/email/demo/mailbox.js";
 import { excerpt } from "../../src/tasks/email/excerpt.js";
@@ -113,7 +114,7 @@ describe("rewards", () => {
 it("gives no credit for repeating the question", () => {
   const question = "Who is the outside lawyer on the pipeline case?";
   const reference = "Northgate Legal is the outside lawyer on the pipeline case.";
-  expect(answerF1(question, reference)).toBeCloseTo(0.8);
+  expect(tokenF1(question, reference)).toBeCloseTo(0.8);
   expect(factF1(question, reference, question)).toBe(0);
   expect(factF1("northgate legal", reference, question)).toBe(1);
   expect(factF1("Red.", "red", "Is it red or green?")).toBe(1);

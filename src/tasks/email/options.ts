@@ -24,6 +24,8 @@ export interface EmailOptions {
   maxTurns?: number;
   /** With no judge, the `fact_f1` from which an answer is correct. */
   threshold?: number;
+  /** The score that means success and picks the best checkpoint. `correct` unless set. */
+  metric?: string;
   /** Both search at random. `informed` then reads the right mail if it was found, and gives the reference answer. */
   demonstrator?: "random" | "informed";
 }
@@ -51,6 +53,7 @@ const schema = z.object({
   words: count(20_000),
   maxTurns: count(100),
   threshold: number(z.number().gt(0).max(1)).default(0.6),
+  metric: z.string().optional(),
   demonstrator: z.enum(["random", "informed"]).default("random"),
 });
 

@@ -10,7 +10,7 @@ type EmailReward = Reward<Question, Trail>;
 const artE = (maxTurns: number): EmailReward => ({
   uses: ["correct", "abstained", "found", "read", "source_precision", "turns"],
   combine({ correct, abstained, found = 0, read = 0, source_precision: precision = 0, turns = 0 }, { rollout }) {
-    if (correct) return 1 + 0.3 * precision + 0.1 * (1 - turns / maxTurns);
+    if (correct) return 1 + 0.3 * precision + 0.1 * Math.max(0, 1 - turns / maxTurns);
     const partial = 0.1 * (found + read + precision + Number(!rollout.state.reads.includes(null)));
     return partial + (abstained ? 0 : missValue(rollout));
   },
@@ -30,7 +30,7 @@ const agentScope = (maxTurns: number): EmailReward => ({
   uses: ["correct", "abstained", "found", "read", "cited", "turns"],
   combine({ correct, abstained, found = 0, read = 0, cited = 0, turns = 0 }, { rollout }) {
     const sources = citedTexts(rollout.state).length;
-    if (correct) return 2 + 0.3 * cited + (sources > 0 ? 0.1 / sources : 0) + 0.1 * (1 - turns / maxTurns);
+    if (correct) return 2 + 0.3 * cited + (sources > 0 ? 0.1 / sources : 0) + 0.1 * Math.max(0, 1 - turns / maxTurns);
     const partial = 0.1 * (found + read + cited);
     if (abstained || rollout.stop === "max_turns") return partial;
     return answerOf(rollout) ? partial - 1 : -1;
@@ -50,5 +50,6 @@ const shaped: EmailReward = {
 export const emailRewards = (maxTurns: number): Record<string, EmailReward> => ({
   "art-e": artE(maxTurns),
   agentscope: agentScope(maxTurns),
+  independent: { correct: 0.5, cited_all: 0.3, tool_optimal_rate: 0.2 },
   shaped,
 });

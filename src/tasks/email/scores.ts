@@ -1,7 +1,10 @@
 // Every scorer here reads the stored rollout and its snapshot alone, so a run can be scored again without the store.
 import { agentCalls, type Rollout } from "../../core/rollout.js";
-import { type Cause, type ScoreFunction, scorer, type Verdict } from "../../core/scorer.js";
-import { answerF1, factF1, isAbstention } from "./answers.js";
+import { type Cause, optionsOf, type ScoreFunction, scorer, type Verdict } from "../../core/scorer.js";
+import { correctnessJudge } from "../../scorers/judges.js";
+import { tokenF1 } from "../../scorers/token-f1.js";
+import { toolUseJudge } from "../../scorers/tool-use.js";
+import { factF1, isAbstention } from "./answers.js";
 import type { Question } from "./question.js";
 import type { Trail } from "./visit.js";
 
@@ -11,26 +14,40 @@ type EmailScorer = ScoreFunction<Question, Trail>;
 export const answerOf = (rollout: Rollout): string =>
   rollout.stop === "answered" ? (rollout.answer ?? "").trim() : "";
 
-export const correctByF1 = (threshold: number): EmailScorer =>
-  scorer({
-    version: { method: "fact_f1", threshold },
-    score({ example, rollout }) {
-      const f1 = factF1(answerOf(rollout), example.answer, example.question);
-      return { value: f1 >= threshold - 1e-9, reason: `fact F1 ${f1.toFixed(2)}, threshold ${threshold}` };
+/** A judge decides where one is configured, and otherwise the words do. */
+export function correct(threshold: number): EmailScorer {
+  const judged = correctnessJudge<Question, Trail>({ answer: answerOf });
+  return scorer({
+    roles: ["correctness"],
+    version: { threshold, judge: optionsOf(judged as ScoreFunction).version },
+    score(context) {
+      const { example, rollout, models } = context;
+      const answer = answerOf(rollout);
+      if (isAbstention(answer) && !isAbstention(example.answer)) return { value: 0, reason: "The agent abstained." };
+      if (models.role("correctness")) return judged(context);
+      const f1 = factF1(answer, example.answer, example.question);
+      return { value: f1 >= threshold - 1e-9, reason: `Fact F1 is ${f1.toFixed(2)}, and the threshold ${threshold}.` };
     },
   });
+}
+
+/** It costs a judge's call for each tool call, so it runs only for a reward that uses it. */
+export function toolUse(): EmailScorer {
+  const score = toolUseJudge<Question, Trail>();
+  return scorer({ ...optionsOf(score as ScoreFunction), onDemand: true, score });
+}
 
 export const answerScores: EmailScorer = scorer({
   outputs: ["answer_f1", "fact_f1", "abstained", "turns"],
   score: ({ example, rollout }) => ({
-    answer_f1: answerF1(answerOf(rollout), example.answer),
+    answer_f1: tokenF1(answerOf(rollout), example.answer),
     fact_f1: factF1(answerOf(rollout), example.answer, example.question),
     abstained: isAbstention(answerOf(rollout)),
     turns: agentCalls(rollout).length,
   }),
 });
 
-const EVIDENCE = ["found", "found_top5", "read", "cited", "source_precision", "source_recall"];
+const EVIDENCE = ["found", "found_top5", "read", "cited", "cited_all", "source_precision", "source_recall"];
 
 export const evidenceScores = (check: (example: Question) => void): EmailScorer =>
   scorer({
@@ -55,6 +72,7 @@ function evidenceIn(trail: Trail) {
     found_top5: searches.some(({ results }) => results.slice(0, 5).some(isGold)),
     read: reads.some(isGold),
     cited: rightlyCited > 0,
+    cited_all: rightlyCited === gold.length,
     source_precision: rightlyCited / Math.max(1, cited.length),
     source_recall: rightlyCited / gold.length,
   };

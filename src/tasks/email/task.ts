@@ -8,7 +8,7 @@ import { type EmailOptions, type Settings, settingsOf } from "./options.js";
 import { preparedQuestions, storePath } from "./paths.js";
 import { absentMail, goldTexts, type Question, questionSchema, scopeOf, threadOf } from "./question.js";
 import { emailRewards } from "./rewards.js";
-import { answerScores, correctByF1, evidenceScores, explain } from "./scores.js";
+import { answerScores, correct, evidenceScores, explain, toolUse } from "./scores.js";
 import { cheats, demonstrator, solver } from "./scripts.js";
 import { type MailStore, openMailStore } from "./store/store.js";
 import { styleOf } from "./style.js";
@@ -34,7 +34,7 @@ export function emailTask(options: EmailOptions = {}): Task<Question, Visit, Tra
     prompt: styleOf(settings).prompt,
     tools: ({ example, state }) => emailTools(state, example, settings),
     scorers: {
-      correct: correctByF1(settings.threshold),
+      correct: correct(settings.threshold),
       evidence: evidenceScores((question) => {
         const id = absentMail(store, question);
         if (id === undefined) return;
@@ -44,7 +44,9 @@ export function emailTask(options: EmailOptions = {}): Task<Question, Visit, Tra
         );
       }),
       answer: answerScores,
+      tool_optimal_rate: toolUse(),
     },
+    metric: settings.metric,
     reward: style === "brief" ? "shaped" : "art-e",
     rewards: emailRewards(maxTurns),
     explain,
