@@ -27,7 +27,7 @@ const bare = (text: string): string =>
     .toLowerCase()
     .replace(/(?<=\w)\.$/, "");
 
-const words = (text: string): string[] =>
+export const words = (text: string): string[] =>
   text
     .normalize("NFKC")
     .toLowerCase()

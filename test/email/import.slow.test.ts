@@ -1,0 +1,45 @@
+import { execFileSync } from "node:child_process";
+import { existsSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { expect, it } from "vitest";
+import { openSqlite } from "../../src/tasks/email/store/sqlite.js";
+import { emailTask } from "../../src/tasks/email/task.js";
+import { cliJson, startCli, until } from "../support/cli.js";
+import { tempFolder } from "../support/folders.js";
+import { describeShared, shared } from "../support/shared.js";
+import { eml, mean, play } from "./support.js";
+
+it("leaves a whole store when it is killed, and imports the rest the next time", async () => {
+  const count = 6000;
+  const messages = Array.from({ length: count }, (_, n) => `From -\n${eml(`m${n}`, `note${n} ${"filler words ".repeat(900)}`)}`);
+  const cwd = tempFolder({ "all.mbox": messages.join("") });
+  const db = join(cwd, "mail.db");
+  const command = ["mail", "import", "all.mbox", "--db", db];
+  const { child, done } = startCli(command, { cwd });
+  // Past the first batch, and in the middle of a later one.
+  await until(() => child.exitCode !== null || (existsSync(`${db}-journal`) && statSync(db).size > 30e6));
+  child.kill("SIGKILL");
+  expect((await done).status).toBeNull();
+
+  expect(await cliJson(["mail", "search", "--db", db, "note0"], { cwd })).toHaveLength(1);
+  const { imported, skipped } = await cliJson(command, { cwd });
+  expect(imported).toBeGreaterThan(0);
+  expect(imported + skipped.known).toBe(count);
+  const sqlite = openSqlite(db);
+  for (const index of ["words", "stems"]) {
+    expect(sqlite.all(`SELECT rowid FROM ${index} WHERE ${index} MATCH 'filler'`)).toHaveLength(count);
+    sqlite.exec(`INSERT INTO ${index} (${index}, rank) VALUES ('integrity-check', 1)`);
+  }
+});
+
+describeShared("the Enron mail", () => {
+  it("imports whole, and every test question's mail can be found and read within its inbox and date", async () => {
+    const cwd = tempFolder();
+    execFileSync("tar", ["xf", shared("enron", "maildir.tar.xz")], { cwd });
+    expect(await cliJson(["mail", "import", "maildir", "--db", "mail.db"], { cwd })).toEqual({ imported: 28_870, skipped: {} });
+    const task = emailTask({ db: join(cwd, "mail.db"), test: shared("enron", "questions", "test.parquet") });
+    const played = await play(task, task.solve);
+    expect(played).toHaveLength(377);
+    expect(["found", "read", "cited", "correct"].map((name) => mean(played, name))).toEqual([1, 1, 1, 1]);
+  });
+});
