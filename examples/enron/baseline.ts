@@ -4,7 +4,8 @@
 // It then reads the first result, and answers with the sentence that shares most words with the question.
 import { type EmailOptions, emailTask } from "rollgym/tasks";
 
-const QUESTION_WORDS = /^(what|when|where|which|who|whom|whose|why|how|should|about|there|that|this|with|from|does|have|were|will|the|and|for|was|did|are|our|has|can)$/i;
+const QUESTION_WORDS =
+  /^(what|when|where|which|who|whom|whose|why|how|should|about|there|that|this|with|from|does|have|were|will|the|and|for|was|did|are|our|has|can)$/i;
 
 const wordsOf = (text: string): string[] => text.replace(/['’]s\b/g, "").match(/[\p{L}\p{N}]+/gu) ?? [];
 
@@ -27,8 +28,10 @@ export default (options: EmailOptions): ReturnType<typeof emailTask> => ({
   agent:
     ({ example: { question }, tools, signal, end }) =>
     async () => {
-      const call = async (name: string, input: unknown) => String(await tools[name]?.run(input, { signal, callId: name }));
-      const tries = options.search === "ranked" ? [[question]] : [3, 2, 1].map((count) => rarestFirst(question).slice(0, count));
+      const call = async (name: string, input: unknown) =>
+        String(await tools[name]?.run(input, { signal, callId: name }));
+      const tries =
+        options.search === "ranked" ? [[question]] : [3, 2, 1].map((count) => rarestFirst(question).slice(0, count));
       for (const keywords of tries) {
         if (!(await call("search_emails", { keywords })).startsWith("1.")) continue;
         const [passage = ""] = (await call("read_email", { message_id: "1" })).split("\n");

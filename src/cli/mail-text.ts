@@ -23,8 +23,13 @@ const heading = ({ date, from_address, subject }: Pick<Hit, "date" | "from_addre
   [date?.slice(0, 10) ?? "no date", from_address, subject || "(no subject)"].join("  ");
 
 export function hitsText(hits: Hit[], mode: string): string {
-  if (hits.length === 0) return mode === "ranked" ? "No mail found." : "No mail holds every keyword. Try fewer, or --ranked.";
-  const plain = (snippet: string) => snippet.replace(/<\/?b>/g, "*").replace(/\s+/g, " ").trim();
+  if (hits.length === 0)
+    return mode === "ranked" ? "No mail found." : "No mail holds every keyword. Try fewer, or --ranked.";
+  const plain = (snippet: string) =>
+    snippet
+      .replace(/<\/?b>/g, "*")
+      .replace(/\s+/g, " ")
+      .trim();
   return hits.map((hit) => `${heading(hit)}\n  ${plain(hit.snippet)}\n  ${hit.message_id}`).join("\n\n");
 }
 

@@ -8,7 +8,11 @@ import { type Options, samplingOf, withSession } from "./session.js";
 import { listOf } from "./settings.js";
 
 /** Answers a question from a mail store, with the model that the options or the config name. */
-export const ask = (question: string, { db, inbox, before }: Scope & { db?: string }, options: Options): Promise<MailAnswer> =>
+export const ask = (
+  question: string,
+  { db, inbox, before }: Scope & { db?: string },
+  options: Options,
+): Promise<MailAnswer> =>
   // The reply cache would keep a second copy of the mail that was read.
   withSession({ ...options, task: "email", cache: false }, ({ settings, models, signal }) => {
     const [name] = listOf(settings.model);

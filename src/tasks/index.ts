@@ -1,1 +1,2 @@
+export type { EmailOptions } from "./email/options.js";
 export { emailTask } from "./email/task.js";

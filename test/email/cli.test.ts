@@ -35,17 +35,25 @@ const agent = (answer: string) =>
 it("searches and reads within an inbox and a date", async () => {
   const scope = ["--inbox", INBOX, "--before", "2001-06-10"];
   const env = { DEFAULT_EMAIL_DB_PATH: "mail.db" };
-  expect(await cliJson(["mail", "search", ...scope, "gate"], { cwd, env })).toMatchObject([{ message_id: "<gold>", snippet: expect.stringMatching(/<b>gate/i) }]);
+  expect(await cliJson(["mail", "search", ...scope, "gate"], { cwd, env })).toMatchObject([
+    { message_id: "<gold>", snippet: expect.stringMatching(/<b>gate/i) },
+  ]);
   const shown = await cli(["mail", "read", ...scope, "<gold>"], { cwd, env });
   expect(shown.stdout).toContain("Subject: Gate\n\nThe gate code is 4471.");
   expect(shown.stdout).not.toContain("\x1b");
   expect(await cli(["mail", "read", ...scope, "<later>"], { cwd, env })).toMatchObject({ status: 2, stdout: "" });
-  expect(await cli(["mail", "search", "--before", "06/10/2001", "gate"], { cwd, env })).toMatchObject({ status: 2, stderr: expect.stringContaining("YYYY-MM-DD") });
+  expect(await cli(["mail", "search", "--before", "06/10/2001", "gate"], { cwd, env })).toMatchObject({
+    status: 2,
+    stderr: expect.stringContaining("YYYY-MM-DD"),
+  });
 });
 
 it("answers a question with ranked search, shows the sources, and stores nothing", async () => {
   const { env } = await agent("It is 4471.");
-  const { stdout } = await cli(["mail", "ask", "--db", "mail.db", "--model", "openai/test", "Which code?"], { cwd, env });
+  const { stdout } = await cli(["mail", "ask", "--db", "mail.db", "--model", "openai/test", "Which code?"], {
+    cwd,
+    env,
+  });
   expect(stdout).toBe("It is 4471.\n\nSources:\n  2001-06-01  sales@example.com  Gate  <gold>\n");
   expect(existsSync(join(cwd, ".rollgym"))).toBe(false);
 });
@@ -56,13 +64,23 @@ it("evaluates with a judge once one is configured, and refuses a question about 
   const refused = await cli([...command, "test=absent.jsonl"], { cwd, env });
   expect(refused).toMatchObject({ status: 2, stderr: expect.stringContaining("onlyAnswerable=true") });
   expect(requests).toEqual([]);
-  const { scores } = await cliJson([...command, "test=test.jsonl", "--judge", "openai/judge", "--reward", "independent"], { cwd, env });
-  expect(["fact_f1", "correct", "cited_all", "tool_optimal_rate", "reward"].map((name) => scores[name].mean)).toEqual([0, 1, 1, 1, 1]);
+  const { scores } = await cliJson(
+    [...command, "test=test.jsonl", "--judge", "openai/judge", "--reward", "independent"],
+    { cwd, env },
+  );
+  expect(["fact_f1", "correct", "cited_all", "tool_optimal_rate", "reward"].map((name) => scores[name].mean)).toEqual([
+    0, 1, 1, 1, 1,
+  ]);
 });
 
 it("prepares mail and questions from a stand-in for the hub", async () => {
   const parquet = (rows: object[]) =>
-    Buffer.from(parquetWriteBuffer({ columnData: Object.keys(rows[0]).map((name) => ({ name, data: rows.map((row) => row[name]) })), rowGroupSize: 1 }));
+    Buffer.from(
+      parquetWriteBuffer({
+        columnData: Object.keys(rows[0]).map((name) => ({ name, data: rows.map((row) => row[name]) })),
+        rowGroupSize: 1,
+      }),
+    );
   const row = (id: string, body: string) => ({
     ...{ message_id: `<${id}>`, subject: "Gate", from: "Sales@example.com", to: [INBOX], cc: [""], bcc: [""] },
     ...{ date: new Date("2001-06-01T10:00:00Z"), body, file_name: "sales/sent/1." },
@@ -86,14 +104,30 @@ it("prepares mail and questions from a stand-in for the hub", async () => {
   await new Promise<void>((resolve) => hub.listen(0, "127.0.0.1", resolve));
   onTestFinished(() => void hub.close());
   const cwd = tempFolder();
-  const env = { HF_ENDPOINT: `http://127.0.0.1:${(hub.address() as AddressInfo).port}`, HF_HUB_OFFLINE: "", ROLLGYM_CACHE: join(cwd, "cache") };
+  const env = {
+    HF_ENDPOINT: `http://127.0.0.1:${(hub.address() as AddressInfo).port}`,
+    HF_HUB_OFFLINE: "",
+    ROLLGYM_CACHE: join(cwd, "cache"),
+  };
 
   const prepared = await cliJson(["mail", "prepare"], { cwd, env });
-  expect(prepared).toMatchObject({ imported: 3, questions: { train: { count: 1, unanswerable: 1 }, test: { count: 1 } } });
+  expect(prepared).toMatchObject({
+    imported: 3,
+    questions: { train: { count: 1, unanswerable: 1 }, test: { count: 1 } },
+  });
   expect(JSON.parse(readFileSync(prepared.questions.test.path, "utf8"))).toEqual(asking(3, "<c>"));
   expect(await cliJson(["mail", "read", "c"], { cwd })).toMatchObject({
-    ...{ date: "2001-06-01 10:00:00", from_address: "sales@example.com", to_addresses: [INBOX], cc_addresses: [], body: "Three." },
+    ...{
+      date: "2001-06-01 10:00:00",
+      from_address: "sales@example.com",
+      to_addresses: [INBOX],
+      cc_addresses: [],
+      body: "Three.",
+    },
   });
   const stub = await openaiStub(() => "4471");
-  expect(await cliJson(["eval", "email", "--model", "openai/test"], { cwd, env: stub.env })).toMatchObject({ examples: 1, scores: { correct: { mean: 1 } } });
+  expect(await cliJson(["eval", "email", "--model", "openai/test"], { cwd, env: stub.env })).toMatchObject({
+    examples: 1,
+    scores: { correct: { mean: 1 } },
+  });
 });

@@ -11,7 +11,10 @@ import { eml, mean, play } from "./support.js";
 
 it("leaves a whole store when it is killed, and imports the rest the next time", async () => {
   const count = 6000;
-  const messages = Array.from({ length: count }, (_, n) => `From -\n${eml(`m${n}`, `note${n} ${"filler words ".repeat(900)}`)}`);
+  const messages = Array.from(
+    { length: count },
+    (_, n) => `From -\n${eml(`m${n}`, `note${n} ${"filler words ".repeat(900)}`)}`,
+  );
   const cwd = tempFolder({ "all.mbox": messages.join("") });
   const db = join(cwd, "mail.db");
   const command = ["mail", "import", "all.mbox", "--db", db];
@@ -36,7 +39,10 @@ describeShared("the Enron mail", () => {
   it("imports whole, and every test question's mail can be found and read within its inbox and date", async () => {
     const cwd = tempFolder();
     execFileSync("tar", ["xf", shared("enron", "maildir.tar.xz")], { cwd });
-    expect(await cliJson(["mail", "import", "maildir", "--db", "mail.db"], { cwd })).toEqual({ imported: 28_870, skipped: {} });
+    expect(await cliJson(["mail", "import", "maildir", "--db", "mail.db"], { cwd })).toEqual({
+      imported: 28_870,
+      skipped: {},
+    });
     const task = emailTask({ db: join(cwd, "mail.db"), test: shared("enron", "questions", "test.parquet") });
     const played = await play(task, task.solve);
     expect(played).toHaveLength(377);

@@ -36,7 +36,12 @@ export function define(mail: Command): void {
     .option("--art-e-filters", FILTERS)
     .action(async (sources, { db, label, skipLabel, artEFilters }, command) => {
       const { importMail } = await import("../../tasks/email/import/import.js");
-      const result = await importMail(sources, { db: storePath(db), labels: label, skipLabels: skipLabel, artEFilters });
+      const result = await importMail(sources, {
+        db: storePath(db),
+        labels: label,
+        skipLabels: skipLabel,
+        artEFilters,
+      });
       print(command, result, () => importText(result, storePath(db)));
     });
 

@@ -10,7 +10,10 @@ export const isAbstention = (answer: string): boolean => /^i (dont|do not) know$
  */
 export function factF1(answer: string, reference: string, question: string): number {
   const asked = new Set(words(question));
-  const fresh = (text: string) => words(text).filter((word) => !asked.has(word)).join(" ");
+  const fresh = (text: string) =>
+    words(text)
+      .filter((word) => !asked.has(word))
+      .join(" ");
   // "Is it red or green?" leaves nothing of its answer.
   return fresh(reference) ? tokenF1(fresh(answer), fresh(reference)) : tokenF1(answer, reference);
 }

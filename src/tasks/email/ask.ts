@@ -34,11 +34,23 @@ const UNANSWERED: Partial<Record<StopReason, string>> = {
 };
 
 /** One rollout of the `email` task. Nothing is scored or stored. */
-export async function askMail(asked: Asked, { model, models, signal, sampling, ...options }: AskOptions): Promise<MailAnswer> {
+export async function askMail(
+  asked: Asked,
+  { model, models, signal, sampling, ...options }: AskOptions,
+): Promise<MailAnswer> {
   if (!asked.question.trim()) throw new UsageError("The question is empty.");
   const row: Question = { ...asked, answer: "", message_ids: [] };
   const task = anyTask(emailTask({ search: "ranked", ...options, test: [row] }));
-  const rollout = await runRollout({ task, example: { id: "ask", row }, model, models, signal, sampling, trial: 0, seed: 0 });
+  const rollout = await runRollout({
+    task,
+    example: { id: "ask", row },
+    model,
+    models,
+    signal,
+    sampling,
+    trial: 0,
+    seed: 0,
+  });
   const answer = answerOf(rollout);
   if (!answer) {
     throw new FatalError(`${model.id} gave no answer: ${rollout.problem ?? UNANSWERED[rollout.stop] ?? rollout.stop}`);
