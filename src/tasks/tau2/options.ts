@@ -1,0 +1,69 @@
+import { z } from "zod";
+import { UsageError } from "../../core/errors.js";
+import { suggest } from "../../core/suggest.js";
+import { DOMAINS } from "./domains.js";
+import type { EnvironmentOptions } from "./environment.js";
+
+export interface Tau2Options extends EnvironmentOptions {
+  /** Who plays the customer. By default a model does, unless the agent is itself a script, as in an audit. */
+  user?: "simulated" | "scripted";
+  /** How a simulated customer behaves: `expert` (the default), `non-expert`, or a description. */
+  persona?: string;
+  /** Whether a simulated customer thinks privately before each message. */
+  reflect?: boolean;
+  /** True judges every task's assertions. False judges none, and looks for the task's strings in their place. */
+  assertions?: boolean;
+  /** Leaves out the tasks that doing nothing passes: from the `train` split, or with "all" from every split. */
+  skipIdle?: boolean | "all";
+  maxTurns?: number;
+  maxUserTurns?: number;
+}
+
+const yesOrNo = z.union([z.boolean(), z.stringbool()], { error: "Write true or false" });
+const count = z.union([z.number(), z.string()]).pipe(z.coerce.number<string | number>().int().positive());
+const words = z.string().trim().min(1);
+const commaSeparated = words.transform((names) => names.split(/[\s,]+/).filter(Boolean));
+
+const optional = z.object({
+  data: words,
+  short: yesOrNo,
+  tools: z.union([z.array(words).min(1), commaSeparated], { error: "List tool names, with commas between them" }),
+  maxResultChars: count,
+  user: z.enum(["simulated", "scripted"]),
+  persona: words,
+  reflect: yesOrNo,
+  assertions: yesOrNo,
+  skipIdle: z.union([z.literal("all"), yesOrNo], { error: "Write true, false or all" }),
+  maxTurns: count,
+  maxUserTurns: count,
+});
+const schema = optional.partial().extend({ domain: z.enum(["airline", "retail"]) });
+
+const camelCase = (key: string): string => key.replace(/[-_](\w)/g, (_all, letter: string) => letter.toUpperCase());
+const snakeCase = (key: string): string => key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+
+/** Options come from code, config files and `--set`, so keys may be in any of their cases and values may be text. */
+export function checkOptions(given: object): Tau2Options {
+  const entries = Object.entries(given ?? {}).filter(([, value]) => value !== undefined && value !== null);
+  const [unknown] = entries.find(([key]) => !Object.hasOwn(schema.shape, camelCase(key))) ?? [];
+  if (unknown !== undefined) {
+    const known = Object.keys(optional.shape).map(snakeCase);
+    throw new UsageError(`tau2 has no option "${unknown}". ${suggest(unknown, known)}`);
+  }
+  const values = Object.fromEntries(entries.map(([key, value]) => [camelCase(key), value]));
+  const { data: options, error } = schema.safeParse(values);
+  if (!options) {
+    const [issue] = error.issues;
+    const key = String(issue?.path[0]);
+    const value = JSON.stringify(values[key]) ?? "unset";
+    throw new UsageError(`tau2's option ${snakeCase(key)} can't be ${value}. ${issue?.message}.`);
+  }
+
+  const tools = Object.keys(DOMAINS[options.domain].tools);
+  const stranger = options.tools?.find((name) => !tools.includes(name));
+  if (stranger) throw new UsageError(`tau2/${options.domain} has no tool "${stranger}". ${suggest(stranger, tools)}`);
+  if (options.user === "scripted" && (options.persona || options.reflect)) {
+    throw new UsageError("A scripted user has no persona and does not reflect. Drop that option, or user=scripted.");
+  }
+  return options;
+}
