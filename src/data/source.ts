@@ -1,13 +1,14 @@
 import { createHash } from "node:crypto";
 import { createReadStream, existsSync, statSync } from "node:fs";
 import { homedir } from "node:os";
-import { relative, resolve } from "node:path";
+import { isAbsolute, relative, resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { UsageError } from "../core/errors.js";
 import type { DataSource } from "../core/example.js";
 import { HUB_DATA, hubSplit } from "./hub-split.js";
 import { placeOf } from "./row.js";
 import { DATA_FILE, readRows } from "./rows.js";
+import { usualSplit } from "./split-names.js";
 import { unreadable } from "./text.js";
 import { findVersion, rowsFile, VERSION_NAME, versionName } from "./versions.js";
 
@@ -31,16 +32,23 @@ export async function locate(source: DataSource, options: { split: string; folde
   const { split, folder } = options;
   if (typeof source !== "string") return inCode(source, split);
   const path = resolve(folder, source.replace(/^~(?=[\\/])/, homedir()));
-  if (existsSync(path)) return inFiles(source, [path]);
+  if (existsSync(path)) return inFiles(isAbsolute(source) ? shownPath(path) : source, [path]);
   if (VERSION_NAME.test(source)) return stored(source, split);
   if (/^https?:\/\//.test(source)) {
     throw new UsageError(`${source} is an address. Download the file, or name a data set on the hub as hf/owner/name.`);
   }
-  // A mistyped path must not be sent to the hub.
-  const mayBePath = DATA_FILE.test(source) || existsSync(resolve(folder, source.split("/")[0] ?? ""));
-  if (!source.startsWith("hf/") && (mayBePath || !HUB_DATA.test(source))) return inFiles(source, [path]);
+  if (!isHubName(source, folder)) return inFiles(source, [path]);
   const { name, files } = await hubSplit(source, split);
-  return { ...inFiles(name, files), split: name.split(":").at(-1) };
+  return { ...inFiles(name, files), split: usualSplit(name.split(":").at(-1) ?? "") };
+}
+
+/** A mistyped path must not be sent to the hub, so a name without `hf/` may not look like one. */
+export function isHubName(source: string, folder: string): boolean {
+  const mayBePath =
+    /\.(txt|xlsx?|md|zip)$/i.test(source) ||
+    DATA_FILE.test(source) ||
+    existsSync(resolve(folder, source.split("/")[0] ?? ""));
+  return source.startsWith("hf/") ? !existsSync(resolve(folder, source)) : HUB_DATA.test(source) && !mayBePath;
 }
 
 /** The shorter way to name a file from the current folder. */
