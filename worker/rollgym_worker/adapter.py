@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from .errors import UsageError
 from .network import Network
-from .projections import Pair
+from .projections import Pairs
 
 ALPHA = 32.0
 CONFIG_FILE = "adapter_config.json"
@@ -29,20 +30,27 @@ class Adapter:
     # In fp32, under PEFT's names.
     tensors: dict[str, Tensor]
 
-    def scale_of(self, name: str) -> float:
-        return self.alpha / self.rank if name.endswith("lora_B.weight") else 1.0
+    def working_pairs(self, network: Network) -> Pairs:
+        """A copy in the network's precision and layout, with the scale folded in. Later updates leave it as it is."""
+        pairs = {}
+        for site, projection in network.projections.items():
+            if any(_names(path)[0] in self.tensors for path in site):
+                rank, (outputs, inputs) = self.rank * len(site), projection.shape
+                down = torch.zeros(rank, inputs, device=network.device, dtype=network.dtype)
+                pairs[site] = (down, down.new_zeros(outputs, rank))
+        for name, block, scale in self.blocks(pairs, network):
+            block.copy_(self.tensors[name] * scale)
+        return pairs
 
-    def working_copy(self, network: Network) -> dict[str, Tensor]:
-        """In the network's precision, with the scale folded in. Later updates leave it as it is."""
-        return {
-            name: (tensor * self.scale_of(name)).to(network.device, network.dtype)
-            for name, tensor in self.tensors.items()
-        }
-
-
-def pairs_of(tensors: dict[str, Tensor], network: Network) -> dict[str, Pair]:
-    names = {path: _names(path) for path in network.projections}
-    return {path: (tensors[down], tensors[up]) for path, (down, up) in names.items() if down in tensors}
+    def blocks(self, pairs: Pairs, network: Network) -> Iterator[tuple[str, Tensor, float]]:
+        """Where each tensor lies in such pairs, and its scale there: A's are stacked, and B's run down a diagonal."""
+        for site, (downs, ups) in pairs.items():
+            rows = ups.split(network.projections[site].widths)
+            for index, (down, up) in enumerate(map(_names, site)):
+                if down in self.tensors:
+                    ranks = slice(index * self.rank, (index + 1) * self.rank)
+                    yield down, downs[ranks], 1.0
+                    yield up, rows[index][:, ranks], self.alpha / self.rank
 
 
 def new_adapter(shapes: dict[str, tuple[int, int]], rank: int, seed: int) -> Adapter:
@@ -81,7 +89,7 @@ def read_adapter(folder: Path, model: str, shapes: dict[str, tuple[int, int]]) -
 
 
 def write_adapter(adapter: Adapter, folder: Path, network: Network) -> None:
-    paths = set(pairs_of(adapter.tensors, network))
+    paths = {path for path in network.shapes if _names(path)[0] in adapter.tensors}
     short = {path.rpartition(".")[2] for path in paths}
     matched = {path for path, _ in network.model.named_modules() if path.rpartition(".")[2] in short}
     config = {

@@ -1,158 +1,92 @@
-"""Attention over a token tree that is packed into one row, plugged into transformers' attention interface.
+"""Attention over a plan's tiles, also offered to any model through transformers' attention interface."""
 
-Sampling and training both describe a pass as branches. Neighbouring branches are grouped into tiles, and each tile
-attends only to its own ancestors, so the cost follows the length of the sequences and not the size of the batch.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 from transformers import AttentionInterface
 
+from .plan import Plan
+
 NAME = "rollgym_tree"
-
-Indices = NDArray[np.int64]
-# Takes a layer and its keys and values for this pass, as [tokens, heads, size]. Gives those that `keys` index.
-Store = Callable[[object, Tensor, Tensor], tuple[Tensor, Tensor]]
+# With more keys than this to a query, keeping the attention weights would double a pass's memory.
+MOST_KEPT_WEIGHTS = 800
 
 
-@dataclass
-class Branch:
-    """A run of consecutive tokens to compute."""
-
-    tokens: list[int]
-    # Where the key of every token is, from the start of the sequence to the end of the run.
-    keys: Indices
-
-
-@dataclass(frozen=True)
-class TileCosts:
-    """In units of one query meeting one key."""
-
-    per_call: int
-    per_key: int
-    # A longer run is cut, so that its early tokens do not meet the keys of its late ones.
-    most_queries: int
-
-
-CPU_COSTS = TileCosts(per_call=1500, per_key=4, most_queries=96)
-GPU_COSTS = TileCosts(per_call=1_000_000, per_key=64, most_queries=2048)
-
-
-@dataclass
-class _Tile:
-    queries: int = 0
-    width: int = 0
-    keys: list[Indices] = field(default_factory=list)
-    # For each run: how many queries it has, and the tile's columns for its keys.
-    runs: list[tuple[int, Indices]] = field(default_factory=list)
-
-    def add(self, queries: int, keys: Indices, shared: int) -> None:
-        inherited = self.runs[-1][1][:shared] if shared else keys[:0]
-        self.runs.append((queries, np.concatenate([inherited, np.arange(self.width, self.width + len(keys) - shared)])))
-        self.keys.append(keys[shared:])
-        self.queries += queries
-        self.width += len(keys) - shared
-
-    def mask(self) -> Tensor:
-        mask = np.full((self.queries, self.width), -np.inf, dtype=np.float32)
-        row = 0
-        for queries, columns in self.runs:
-            mask[row : row + queries, columns[:-queries]] = 0
-            own = np.triu(np.full((queries, queries), -np.inf, dtype=np.float32), 1)
-            mask[row : row + queries, columns[-queries:]] = own
-            row += queries
-        return torch.from_numpy(mask)
+def attend(plan: Plan, layer: object, query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
+    """Takes [tokens, heads, size], with fewer heads of keys and values, and gives [tokens, heads * size]."""
+    length, heads, size = query.shape
+    groups = keys.shape[1]
+    # On a CPU, fp32 attention is as fast as bf16, whose scores are too coarse.
+    dtype = torch.float32 if query.is_cpu else values.dtype
+    # Heads that share their keys become more queries of one head, so that the keys are read once.
+    repeats = heads // groups
+    queries = query.reshape(length, groups, repeats, size).transpose(0, 1).to(dtype).reshape(groups, -1, size)
+    counts, masks = [count * repeats for count in plan.queries], plan.masks(repeats, dtype)
+    keys = keys.to(values.dtype)
+    if plan.store:
+        keys, values = plan.store(layer, keys, values)
+    if query.requires_grad and query.is_cpu and plan.keys_a_query <= MOST_KEPT_WEIGHTS:
+        joined = _KeptWeights.apply(queries * scale, keys, values, counts, plan.keys, masks)
+    else:
+        outputs = [
+            functional.scaled_dot_product_attention(
+                part, _gather(keys, rows, dtype)[None], _gather(values, rows, dtype)[None], mask, scale=scale
+            )
+            for part, rows, mask in zip(queries[None].split(counts, 2), plan.keys, masks, strict=True)
+        ]
+        joined = (outputs[0] if len(outputs) == 1 else torch.cat(outputs, 2)).to(values.dtype)
+    return joined.reshape(groups, length, -1).transpose(0, 1).reshape(length, -1)
 
 
-class Plan:
-    """One pass, the same for every layer. Branches that share a prefix should be neighbours."""
-
-    def __init__(self, branches: list[Branch], device: torch.device, store: Store | None = None) -> None:
-        tiles = _tile(branches, CPU_COSTS if device.type == "cpu" else GPU_COSTS)
-        positions = [np.arange(len(branch.keys) - len(branch.tokens), len(branch.keys)) for branch in branches]
-        self.tokens = torch.tensor([[token for branch in branches for token in branch.tokens]], device=device)
-        self.positions = torch.from_numpy(np.concatenate(positions)).to(device)[None]
-        self.store = store
-        self.queries = [tile.queries for tile in tiles]
-        self.widths = [tile.width for tile in tiles]
-        self.all_keys = torch.from_numpy(np.concatenate([keys for tile in tiles for keys in tile.keys])).to(device)
-        self.keys = self.all_keys.split(self.widths)
-        self._masks = [tile.mask().to(device) for tile in tiles]
-        self._repeated: dict[tuple[int, torch.dtype], list[Tensor]] = {}
-
-    def masks(self, repeats: int, dtype: torch.dtype) -> list[Tensor]:
-        if (repeats, dtype) not in self._repeated:
-            self._repeated[repeats, dtype] = [mask.to(dtype).repeat_interleave(repeats, 0) for mask in self._masks]
-        return self._repeated[repeats, dtype]
+def _gather(states: Tensor, rows: Tensor, dtype: torch.dtype) -> Tensor:
+    """One tile's keys or values at a time, which stay in the processor's cache until they are used."""
+    return states.index_select(0, rows).to(dtype).transpose(0, 1)
 
 
-def shared_length(first: Indices, second: Indices) -> int:
-    length = min(len(first), len(second))
-    differences = np.flatnonzero(first[:length] != second[:length])
-    return int(differences[0]) if len(differences) else length
+class _KeptWeights(torch.autograd.Function):
+    """Keeps the attention weights, so the backward pass is four products in the model's precision and no more."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, queries: Tensor, keys: Tensor, values: Tensor, counts: list[int], tiles: list[Tensor], masks: Any
+    ) -> Tensor:
+        outputs, kept = [], []
+        for part, rows, mask in zip(queries.split(counts, 1), tiles, masks, strict=True):
+            weights = torch.baddbmm(mask, part, _gather(keys, rows, part.dtype).mT).softmax(-1)
+            outputs.append((weights @ _gather(values, rows, part.dtype)).to(values.dtype))
+            kept.append(weights.to(values.dtype))
+        ctx.save_for_backward(queries.to(values.dtype), keys, values, *kept)
+        ctx.counts, ctx.tiles = counts, tiles
+        return torch.cat(outputs, 1)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        queries, keys, values, *kept = ctx.saved_tensors
+        grad_queries = []
+        grad_keys, grad_values = (torch.zeros(states.shape, dtype=torch.float32) for states in (keys, values))
+        parts = zip(queries.split(ctx.counts, 1), grads[0].split(ctx.counts, 1), ctx.tiles, kept, strict=True)
+        for part, grad, rows, weights in parts:
+            grad_weights = grad @ _gather(values, rows, grad.dtype).mT
+            grad_scores = torch._softmax_backward_data(grad_weights, weights, -1, weights.dtype)
+            grad_queries.append(grad_scores @ _gather(keys, rows, grad.dtype))
+            for total, product in ((grad_keys, grad_scores.mT @ part), (grad_values, weights.mT @ grad)):
+                addend = product.transpose(0, 1).to(torch.float32, memory_format=torch.contiguous_format)
+                total.view(len(total), -1).index_add_(0, rows, addend.flatten(1))
+        return torch.cat(grad_queries, 1), grad_keys, grad_values, None, None, None
 
 
-def _tile(branches: list[Branch], costs: TileCosts) -> list[_Tile]:
-    def cost(queries: int, width: int) -> int:
-        return costs.per_call + width * (queries + costs.per_key)
-
-    tiles = [_Tile()]
-    previous = branches[0].keys[:0]
-    for branch in branches:
-        start = len(branch.keys) - len(branch.tokens)
-        for run in np.array_split(branch.keys[start:], -(-len(branch.tokens) // costs.most_queries)):
-            start += len(run)
-            keys, tile = branch.keys[:start], tiles[-1]
-            shared = shared_length(previous, keys)
-            together = cost(tile.queries + len(run), tile.width + len(keys) - shared)
-            if tile.queries and together > cost(tile.queries, tile.width) + cost(len(run), len(keys)):
-                tiles.append(_Tile())
-                shared = 0
-            tiles[-1].add(len(run), keys, shared)
-            previous = keys
-    return tiles
-
-
-def tree_attention(
+def _for_transformers(
     module: object, query: Tensor, key: Tensor, value: Tensor, attention_mask: None, *, plan: Plan, **options: Any
 ) -> tuple[Tensor, None]:
     if any(options.get(name) is not None for name in ("sliding_window", "softcap", "s_aux", "position_bias")):
         raise NotImplementedError("Tree attention is plain causal attention.")
     _, heads, length, size = query.shape
-    groups = key.shape[1]
-    # On a CPU, fp32 attention is the faster one as well as the more exact.
-    dtype = torch.float32 if query.is_cpu else value.dtype
-    # Heads that share their keys become more queries of one head, so that the keys are read once.
-    repeats = heads // groups
-    queries = query[0].view(groups, repeats, length, size).transpose(1, 2).to(dtype).reshape(1, groups, -1, size)
-    keys, values = key[0].transpose(0, 1).to(value.dtype), value[0].transpose(0, 1)
-    if plan.store:
-        keys, values = plan.store(module, keys, values)
-    parts = zip(
-        queries.split([count * repeats for count in plan.queries], dim=2),
-        _by_tile(keys, plan, dtype),
-        _by_tile(values, plan, dtype),
-        plan.masks(repeats, dtype),
-        strict=True,
-    )
-    outputs = [functional.scaled_dot_product_attention(*part, scale=options.get("scaling")) for part in parts]
-    joined = torch.cat(outputs, dim=2).view(groups, length, repeats, -1)
-    return joined.transpose(0, 1).to(value.dtype).reshape(1, length, heads, -1), None
+    query, key, value = (states[0].transpose(0, 1) for states in (query, key, value))
+    return attend(plan, module, query, key, value, options.get("scaling") or size**-0.5).view(
+        1, length, heads, -1
+    ), None
 
 
-def _by_tile(states: Tensor, plan: Plan, dtype: torch.dtype) -> Any:
-    if states.requires_grad:
-        # One gather for all tiles has one scatter as its gradient.
-        return states.to(dtype).index_select(0, plan.all_keys).transpose(0, 1)[None].split(plan.widths, dim=2)
-    # One tile at a time stays in the processor's cache.
-    return (states.index_select(0, keys).to(dtype).transpose(0, 1)[None] for keys in plan.keys)
-
-
-AttentionInterface.register(NAME, tree_attention)
+AttentionInterface.register(NAME, _for_transformers)

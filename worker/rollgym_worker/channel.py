@@ -64,7 +64,7 @@ class Channel:
             os._exit(0)
 
     def _beat(self) -> None:
-        """Shows life while other threads use the processor, so that a deadlock falls silent as a frozen process does."""
+        """Shows life while other threads use the processor, so a deadlock falls silent like a frozen process."""
         used, last_work = 0.0, time.monotonic()
         while True:
             by_others = time.process_time() - time.thread_time()

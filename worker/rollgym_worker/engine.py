@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from .adapter import new_adapter, pairs_of, read_adapter
+from .adapter import new_adapter, read_adapter
 from .channel import Message
 from .errors import UsageError
 from .generation import Generation
@@ -17,7 +17,7 @@ from .loading import load_causal_model, load_config
 from .losses import Loss
 from .network import Network
 from .packing import sequence_of
-from .projections import Pair
+from .projections import Pairs
 from .row_sampler import RowSampler
 from .scoring import Objective, Scorer
 from .tree_sampler import TreeSampler
@@ -44,7 +44,7 @@ class Engine:
             else RowSampler(self.network)
         )
         self._scorer = Scorer(self.network, options.get("microBatchTokens"))
-        self._weights: dict[str, dict[str, Pair]] = {"base": {}}
+        self._weights: dict[str, Pairs] = {"base": {}}
         self._serial = itertools.count(1)
         self._learner: Learner | None = None
         self._learner_id = 0
@@ -83,7 +83,7 @@ class Engine:
     def load(self, request: Message) -> str:
         adapter = read_adapter(Path(request["folder"]), self.network.name, self.network.shapes)
         name = f"adapter-{next(self._serial)}"
-        self._weights[name] = pairs_of(adapter.working_copy(self.network), self.network)
+        self._weights[name] = adapter.working_pairs(self.network)
         return name
 
     def open(self, request: Message) -> int:
@@ -123,7 +123,7 @@ class Engine:
     def save(self, request: Message) -> None:
         self._current(request).save(Path(request["folder"]))
 
-    def _score(self, data: list[Message], pairs: dict[str, Pair], objective: Objective | None) -> Message:
+    def _score(self, data: list[Message], pairs: Pairs, objective: Objective | None) -> Message:
         """Only the scored tokens' log-probabilities travel back."""
         sequences = []
         for index, datum in enumerate(data):
@@ -135,7 +135,7 @@ class Engine:
         logprobs = [[_portable(value) for value in scored.get(index, [])] for index in range(len(data))]
         return {"loss": _portable(loss), "logprobs": logprobs}
 
-    def _pairs(self, weights: str) -> dict[str, Pair]:
+    def _pairs(self, weights: str) -> Pairs:
         if weights not in self._weights:
             raise UsageError(f'There are no weights named "{weights}". A snapshot lasts until the next optimizer step.')
         return self._weights[weights]

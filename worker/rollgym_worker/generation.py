@@ -9,14 +9,14 @@ import torch
 from torch import Tensor
 
 from .errors import FatalError
-from .projections import Pair
+from .projections import Pairs
 
 
 @dataclass(eq=False)
 class Generation:
     id: int
     weights: str
-    pairs: dict[str, Pair]
+    pairs: Pairs
     prompt: list[int]
     stop: set[int]
     max_tokens: int

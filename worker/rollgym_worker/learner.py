@@ -8,7 +8,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from .adapter import Adapter, pairs_of, write_adapter
+from .adapter import Adapter, write_adapter
 from .errors import FatalError, UsageError
 from .losses import Loss
 from .network import Network
@@ -32,7 +32,7 @@ class Learner:
         self._refresh()
 
     def objective(self, loss: Loss) -> Objective:
-        return Objective(loss, list(self._working.values()), self._accumulate)
+        return Objective(loss, self._parameters, self._accumulate)
 
     def step(self, learning_rate: float, clip_norm: float | None) -> float:
         """Gives the gradient's norm before clipping. Where that is not finite, only the gradient is dropped."""
@@ -79,12 +79,10 @@ class Learner:
         return {f"{name}.{kind}": tensor for kind, tensors in kinds.items() for name, tensor in tensors.items()}
 
     def _refresh(self) -> None:
-        self._working = {
-            name: copy.requires_grad_() for name, copy in self._adapter.working_copy(self._network).items()
-        }
-        self.pairs = pairs_of(self._working, self._network)
+        self.pairs = self._adapter.working_pairs(self._network)
+        self._parameters = [tensor.requires_grad_() for pair in self.pairs.values() for tensor in pair]
 
-    def _accumulate(self, gradients: tuple[Tensor | None, ...]) -> None:
-        for (name, total), gradient in zip(self._gradients.items(), gradients, strict=True):
-            if gradient is not None:
-                total.add_(gradient, alpha=self._adapter.scale_of(name))
+    def _accumulate(self, gradients: tuple[Tensor, ...]) -> None:
+        pairs = dict(zip(self.pairs, zip(gradients[::2], gradients[1::2], strict=True), strict=True))
+        for name, block, scale in self._adapter.blocks(pairs, self._network):
+            self._gradients[name].add_(block, alpha=scale)

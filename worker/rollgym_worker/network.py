@@ -1,20 +1,22 @@
 """A frozen Hugging Face causal model, split into hidden states and logits, with any adapter switched in."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 from transformers.modeling_layers import GradientCheckpointingLayer
 from transformers.pytorch_utils import Conv1D
 
 from . import attention
-from .attention import Branch, Plan
 from .errors import UsageError
+from .fused import FusedDecoder, can_fuse, checkpointed
 from .hardware import free_bytes
-from .projections import Pair, Projection, adaptable_modules, can_prepack, head_logits
+from .plan import Branch, Indices, Plan
+from .projections import Pairs, Projection, adaptable_modules, can_prepack, head_logits, shape_of
 
 
 class Network:
@@ -31,31 +33,37 @@ class Network:
 
         # Packed weights are a second copy, since the backward pass reads the plain ones.
         spare_memory = self.parameters * self.dtype.itemsize < free_bytes(self.device) / 4
-        prepack = spare_memory and can_prepack(self.device, self.dtype)
-        head = model.get_output_embeddings()
-        self._head = Projection(head, self.dtype, prepack=prepack)
-        self.projections: dict[str, Projection] = {}
-        for path, module in adaptable_modules(model).items():
-            module.forward = self.projections[path] = Projection(module, self.dtype, prepack=prepack)
-        self.shapes = {path: projection.shape for path, projection in self.projections.items()}
-        for module in model.modules():
-            if checkpointing and isinstance(module, GradientCheckpointingLayer):
-                module.forward = partial(_checkpointed, module.forward)
-
-        self._pairs: dict[str, Pair] = {}
+        project = partial(Projection, dtype=self.dtype, prepack=spare_memory and can_prepack(self.device, self.dtype))
+        modules = adaptable_modules(model)
+        self.shapes = {path: shape_of(module) for path, module in modules.items()}
+        self._pairs: Pairs = {}
+        self._head = project([model.get_output_embeddings()])
         self._head_input = self._head_output = torch.empty(0)
         self._logits_of: Tensor | None = None
-        head.forward = self._intercept_head
+        model.get_output_embeddings().forward = self._intercept_head
+
         with torch.no_grad():
             probe = self._finished_logits(torch.ones(1, self._head.shape[1], device=self.device))
             self._head_is_last = torch.equal(probe, self._head_output[0])
-            self.packs_trees = self._try_tree_attention()
+            self.fused: FusedDecoder | None = None
+            self.packs_trees = _has_only_full_attention(self.config) and (
+                self._try_fusing(project) or self._try_tree_attention()
+            )
+        if self.fused:
+            self.projections = self.fused.projections
+            return
+        self.projections = {(path,): project([module]) for path, module in modules.items()}
+        for path, module in modules.items():
+            module.forward = self.projections[path,]
+        for module in model.modules():
+            if checkpointing and isinstance(module, GradientCheckpointingLayer):
+                module.forward = partial(checkpointed, module.forward)
 
-    def use(self, pairs: dict[str, Pair]) -> None:
+    def use(self, pairs: Pairs) -> None:
         if pairs is not self._pairs:
             self._pairs = pairs
-            for path, projection in self.projections.items():
-                projection.pair = pairs.get(path)
+            for site, projection in self.projections.items():
+                projection.pair = pairs.get(site)
 
     def check_tokens(self, tokens: list[int]) -> None:
         if not tokens:
@@ -63,10 +71,13 @@ class Network:
         if min(tokens) < 0 or max(tokens) >= self.vocabulary:
             raise UsageError(f"A token id is outside the {self.vocabulary} of {self.name}. Is the tokenizer its own?")
 
-    def tree_hidden(self, plan: Plan) -> Tensor:
-        """The last hidden state of each of the plan's tokens."""
+    def tree_hidden(self, plan: Plan, rows: Indices) -> Tensor:
+        """The last hidden states of the plan's tokens at these rows."""
+        wanted = torch.from_numpy(rows).to(self.device)
+        if self.fused:
+            return self.fused.hidden(plan, wanted)
         self.model(input_ids=plan.tokens, position_ids=plan.positions, use_cache=False, plan=plan)
-        return self._take_hidden()[0]
+        return self._take_hidden()[0, wanted]
 
     def rows_hidden(self, tokens: Tensor, cache: Any = None, *, use_cache: bool = False) -> tuple[Tensor, Any]:
         """The same for rows of tokens, by the model's own attention and cache, which are right for any model."""
@@ -100,10 +111,29 @@ class Network:
         hidden, self._head_input = self._head_input, torch.empty(0)
         return hidden
 
+    def _try_fusing(self, project: Callable[[list[Any]], Projection]) -> bool:
+        if can_fuse(self.model):
+            expected = self._probe_as_row()
+            self.fused = FusedDecoder(self.model, project, checkpointing=self.checkpointing)
+            if not self._probe_as_tree(expected):
+                self.fused = None
+        return self.fused is not None
+
     def _try_tree_attention(self) -> bool:
-        """Switches to it if the model's settings allow it and a small tree then gives what plain rows give."""
-        if not _has_only_full_attention(self.config):
-            return False
+        expected, original = self._probe_as_row(), self.config._attn_implementation
+        with suppress(TypeError, ValueError, RuntimeError, KeyError):
+            self.model.set_attn_implementation(attention.NAME)
+            if self._probe_as_tree(expected):
+                _widen_residual(self.model)
+                return True
+        self.model.set_attn_implementation(original)
+        return False
+
+    def _probe_as_row(self) -> Tensor:
+        return self.rows_hidden(torch.tensor([[11, 12, 15, 16]], device=self.device))[0][0, 2:].float()
+
+    def _probe_as_tree(self, expected: Tensor) -> bool:
+        """A fast path is taken only if a branch of a small tree gives what the model's own code gives for it."""
         layers: list[int] = []
 
         def measure(_: object, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
@@ -111,22 +141,10 @@ class Network:
             return keys, values
 
         tree = [Branch([11, 12, 13, 14], np.arange(4)), Branch([15, 16], np.array([0, 1, 4, 5]))]
-        expected = self.rows_hidden(torch.tensor([[11, 12, 15, 16]], device=self.device))[0][0, 2:].float()
-        original = self.config._attn_implementation
-        try:
-            self.model.set_attn_implementation(attention.NAME)
-            actual = self.tree_hidden(Plan(tree, self.device, measure))[4:].float()
-            tolerance = 1e-3 if self.dtype == torch.float32 else 0.1
-            works = len(layers) == self.config.num_hidden_layers
-            works = works and bool((actual - expected).norm() <= tolerance * expected.norm())
-        except (TypeError, ValueError, RuntimeError, KeyError):
-            works = False
-        if not works:
-            self.model.set_attn_implementation(original)
-            return False
+        error = self.tree_hidden(Plan(tree, self.device, measure), np.array([4, 5])).float() - expected
         self.cache_bytes_per_token = sum(layers)
-        _widen_residual(self.model)
-        return True
+        tolerance = 1e-3 if self.dtype == torch.float32 else 0.1
+        return len(layers) == self.config.num_hidden_layers and bool(error.norm() <= tolerance * expected.norm())
 
 
 def _has_only_full_attention(config: Any) -> bool:
@@ -147,10 +165,3 @@ def _widen_residual(model: Any) -> None:
         for parameter in parameters:
             parameter.data = parameter.data.float()
         model.get_input_embeddings().register_forward_hook(lambda _module, _inputs, output: output.float())
-
-
-def _checkpointed(forward: Any, *args: Any, **options: Any) -> Any:
-    # transformers' own switch works only in training mode, which would also turn dropout on.
-    if not torch.is_grad_enabled():
-        return forward(*args, **options)
-    return checkpoint(partial(forward, **options), *args, use_reentrant=False, preserve_rng_state=False)

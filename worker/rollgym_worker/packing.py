@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from .attention import Branch, Indices, shared_length
+from .plan import Branch, Indices, shared_length
 
 
 @dataclass

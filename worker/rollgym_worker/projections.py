@@ -10,6 +10,9 @@ from transformers.pytorch_utils import Conv1D
 
 # The down matrix A, and the up matrix B with the adapter's scale folded in.
 Pair = tuple[Tensor, Tensor]
+# The paths of the modules that one projection computes.
+Site = tuple[str, ...]
+Pairs = dict[Site, Pair]
 
 # How many of the likeliest tokens get their logit computed again in fp32.
 EXACT_LOGITS = 8
@@ -36,26 +39,33 @@ def shape_of(module: Any) -> tuple[int, int]:
 
 
 class Projection:
-    """Stands in for a linear module's `forward`.
+    """Computes linear modules.
 
     The adapter is never merged: in bf16 most of its entries are smaller than the rounding step of the weights that they
     would be added to, so the sampler would follow another policy than the trainer.
     """
 
-    def __init__(self, module: Any, dtype: torch.dtype, *, prepack: bool) -> None:
+    def __init__(self, modules: list[Any], dtype: torch.dtype, *, prepack: bool) -> None:
+        """Several modules that read the same input become one product, with their outputs side by side."""
+        first = modules[0]
         self.dtype = dtype
         self.pair: Pair | None = None
-        self.bias: Tensor | None = module.bias
+        self.widths = [shape_of(module)[0] for module in modules]
+        self.shape = (sum(self.widths), shape_of(first)[1])
+        self.bias: Tensor | None = None if first.bias is None else torch.cat([module.bias for module in modules])
         # GPT-2's Conv1D holds its weight transposed.
-        self.weight: Tensor = module.weight if isinstance(module, nn.Linear) else module.weight.T
-        self.shape = shape_of(module)
-        plain = type(module) in (nn.Linear, Conv1D)
-        self._quantized: Callable[[Tensor], Tensor] | None = None if plain else module.forward
+        self.weight: Tensor = first.weight.T if isinstance(first, Conv1D) else first.weight
+        if len(modules) > 1:
+            self.weight = torch.cat([module.weight for module in modules])
+            for module, part in zip(modules, self.weight.split(self.widths), strict=True):
+                module.weight.data = part
+        plain = type(first) in (nn.Linear, Conv1D)
+        self._quantized: Callable[[Tensor], Tensor] | None = None if plain else first.forward
         # oneDNN otherwise rearranges the weight on every call, which for a few rows costs as much as the product.
         self._packed = torch.ops.mkldnn._reorder_linear_weight(self.weight, 64) if prepack and plain else None
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        rows = inputs.reshape(-1, inputs.shape[-1])
+        rows = inputs if inputs.dim() == 2 else inputs.reshape(-1, inputs.shape[-1])
         if rows.dtype != self.dtype:
             rows = rows.to(self.dtype)
         if self._quantized is not None:
@@ -70,7 +80,7 @@ class Projection:
             outputs = functional.linear(rows, self.weight, self.bias)
         else:
             outputs = self.product(rows)
-        return outputs.view(*inputs.shape[:-1], self.shape[0])
+        return outputs if inputs.dim() == 2 else outputs.view(*inputs.shape[:-1], self.shape[0])
 
     def product(self, rows: Tensor, addend: Tensor | None = None) -> Tensor:
         """The addend joins the sum before it is rounded, so a small one is not lost."""

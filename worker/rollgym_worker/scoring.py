@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from .attention import Indices, Plan
 from .errors import FatalError, is_out_of_memory
 from .hardware import free_bytes, release_cached_memory
 from .losses import Loss
 from .network import Network
 from .packing import Sequence, as_tree, in_tree_order, row_passes, tree_passes
+from .plan import Indices, Plan
 
 # What a pass may keep for its backward half on a CPU, where larger passes are no faster.
 CPU_PASS_BYTES = 1_200_000_000
@@ -27,7 +27,7 @@ class Objective:
     loss: Loss
     parameters: list[Tensor]
     # Is given each pass's gradients, and only once the whole pass has succeeded.
-    accumulate: Callable[[tuple[Tensor | None, ...]], None]
+    accumulate: Callable[[tuple[Tensor, ...]], None]
 
 
 class Scorer:
@@ -72,9 +72,9 @@ class Scorer:
 
     def _fitting_tokens(self) -> int:
         network = self.network
-        # Fitted to Llama-like layers: about one value for each input and output of a projection, some of them fp32.
+        # A layer keeps about one value for each input and output of its projections.
         values = sum(sum(projection.shape) for projection in network.projections.values())
-        per_token = values * (network.dtype.itemsize + 1)
+        per_token = values * network.dtype.itemsize * 5 // 4 if network.fused else values * (network.dtype.itemsize + 1)
         if network.checkpointing:
             layers = network.config.num_hidden_layers
             per_token = 2 * per_token // layers + 4 * layers * network.config.hidden_size
@@ -99,13 +99,9 @@ class Scorer:
         if size == 1:
             raise FatalError("There is no memory left for even one token. Use a smaller model.")
 
-    def _run(
-        self, batch: list[Sequence], objective: Objective | None
-    ) -> tuple[float, Tensor, tuple[Tensor | None, ...]]:
+    def _run(self, batch: list[Sequence], objective: Objective | None) -> tuple[float, Tensor, tuple[Tensor, ...]]:
         device = self.network.device
-        hidden, rows = self._hidden(batch)
-        needed, row_of_token = np.unique(rows, return_inverse=True)
-        hidden = hidden[torch.from_numpy(needed).to(device)]
+        hidden, row_of_token = self._hidden(batch)
         targets = torch.from_numpy(np.concatenate([sequence.targets for sequence in batch])).to(device)
         weights = torch.tensor([weight for each in batch for weight in each.weights], dtype=torch.float32).to(device)
         sampled = torch.tensor([value for each in batch for value in each.sampled], dtype=torch.float32).to(device)
@@ -113,7 +109,7 @@ class Scorer:
         total, hidden_grads = 0.0, []
         # Logits are by far the widest tensor, so a few rows at a time go through the head and back.
         step = max(1, LOGITS_AT_ONCE[device.type] // self.network.vocabulary)
-        for start in range(0, len(needed), step):
+        for start in range(0, len(hidden), step):
             chosen = np.flatnonzero((row_of_token >= start) & (row_of_token < start + step))
             tokens, local = torch.from_numpy(chosen).to(device), torch.from_numpy(row_of_token[chosen] - start)
             part = hidden[start : start + step].detach().requires_grad_(objective is not None)
@@ -125,17 +121,20 @@ class Scorer:
                 total += loss.item()
         if not objective:
             return total, logprobs.cpu(), ()
-        gradients = torch.autograd.grad(hidden, objective.parameters, torch.cat(hidden_grads), allow_unused=True)
+        gradients = torch.autograd.grad(hidden, objective.parameters, torch.cat(hidden_grads), materialize_grads=True)
         return total, logprobs.cpu(), gradients
 
     def _hidden(self, batch: list[Sequence]) -> tuple[Tensor, Indices]:
-        if self.network.packs_trees:
+        """The hidden states that predict a scored token, and which of them each scored token reads."""
+        network = self.network
+        if network.packs_trees:
             branches, rows = as_tree(batch)
-            hidden = self.network.tree_hidden(Plan(branches, self.network.device))
-        else:
-            # Padding comes after the real tokens, so it cannot affect them and needs no mask.
-            tokens = pad_sequence([torch.from_numpy(sequence.inputs) for sequence in batch], batch_first=True)
-            hidden = self.network.rows_hidden(tokens.to(self.network.device))[0].flatten(0, 1)
-            rows = np.concatenate([row * tokens.shape[1] + each.positions for row, each in enumerate(batch)])
-        self.computed_tokens += len(hidden)
-        return hidden, rows
+            needed, row_of_token = np.unique(rows, return_inverse=True)
+            self.computed_tokens += sum(len(branch.tokens) for branch in branches)
+            return network.tree_hidden(Plan(branches, network.device), needed), row_of_token
+        # Padding comes after the real tokens, so it cannot affect them and needs no mask.
+        tokens = pad_sequence([torch.from_numpy(sequence.inputs) for sequence in batch], batch_first=True)
+        rows = np.concatenate([row * tokens.shape[1] + each.positions for row, each in enumerate(batch)])
+        self.computed_tokens += tokens.numel()
+        hidden = network.rows_hidden(tokens.to(network.device))[0].flatten(0, 1)
+        return hidden[torch.from_numpy(rows).to(network.device)], np.arange(len(rows))

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 import torch
 
-from .attention import Branch, Indices, Plan
 from .errors import FatalError, is_out_of_memory
 from .generation import Generation, extend
 from .hardware import free_bytes, release_cached_memory
 from .network import Network
+from .plan import Branch, Indices, Plan
 from .prefix_cache import Node, PrefixCache
 
 CPU_CACHE_BYTES = 1_200_000_000
@@ -89,13 +89,13 @@ class TreeSampler:
             Branch([node.token for node in each.path[start:end]], each.slots[:end]) for each, start, end in work
         ]
         slots = torch.tensor([node.slot for node in nodes], device=self._network.device)
-        self._network.use(first.pairs)
-        hidden = self._network.tree_hidden(Plan(branches, self._network.device, partial(cache.store, slots)))
         row_of = {node: row for row, node in enumerate(nodes)}
         ready = [running for running in batch if running.path[-1] in row_of]
+        rows, shared = np.unique([row_of[running.path[-1]] for running in ready] or [0], return_inverse=True)
+        self._network.use(first.pairs)
+        hidden = self._network.tree_hidden(Plan(branches, self._network.device, partial(cache.store, slots)), rows)
         if ready:
-            rows, shared = np.unique([row_of[running.path[-1]] for running in ready], return_inverse=True)
-            extend([each.generation for each in ready], shared.tolist(), self._network.logits(hidden[rows.tolist()]))
+            extend([running.generation for running in ready], shared.tolist(), self._network.logits(hidden))
         for node in nodes:
             node.computed = True
         self.computed_tokens += len(nodes)

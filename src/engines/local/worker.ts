@@ -29,6 +29,8 @@ const TUNING = {
   // glibc would hand every large tensor back to the kernel, and fault its pages in again for the next one.
   MALLOC_MMAP_MAX_: "0",
   MALLOC_TRIM_THRESHOLD_: "4000000000",
+  // Huge pages make those faults fewer. Without the lists of small freed blocks, the holes between tensors join up.
+  GLIBC_TUNABLES: "glibc.malloc.hugetlb=1:glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0",
   // Idle threads sleep soon, and leave their cores to the tools and to other programs.
   GOMP_SPINCOUNT: "10000",
   TOKENIZERS_PARALLELISM: "false",

@@ -1,0 +1,151 @@
+import json
+import unittest
+from pathlib import Path
+from unittest.mock import patch
+
+import torch
+from torch.testing import assert_close
+
+from rollgym_worker import attention, scoring
+from rollgym_worker.errors import FatalError, UsageError
+
+from . import plain
+
+LOSSES = ["cross_entropy", "importance_sampling", "ppo", "cispo", "masked_reinforce"]
+
+
+def backward(engine, learner, data, loss="ppo"):
+    return engine.forward_backward(
+        {**learner, "data": data, "loss": {"name": loss, "low": plain.LOW, "high": plain.HIGH}}
+    )
+
+
+class Training(unittest.TestCase):
+    def assert_plain(self, architecture, engine, loss="ppo", tolerance=1e-4):
+        adapter = plain.peft_adapter(architecture)
+        model, learner = plain.plain_model(architecture, adapter), plain.learner_on(engine, adapter)
+        data = plain.episodes(model)
+        total, logprobs, gradients = plain.plain_backward(model, data, loss)
+        result = backward(engine, learner, data, loss)
+        assert_close(result["logprobs"], logprobs, atol=tolerance, rtol=0)
+        assert_close(result["loss"], total, atol=10 * tolerance, rtol=0)
+        actual = plain.engine_gradients(engine, learner)
+        self.assertEqual(set(actual), set(gradients))
+        for name, expected in gradients.items():
+            self.assertLess((actual[name] - expected).norm() / expected.norm(), tolerance, name)
+
+    def test_every_loss_gives_the_plain_gradients(self):
+        engine = plain.engine_for("llama")
+        for loss in LOSSES:
+            with self.subTest(loss):
+                self.assert_plain("llama", engine, loss)
+
+    def test_every_architecture_takes_its_path_and_gives_the_plain_gradients(self):
+        for architecture, (_, _, path) in plain.ARCHITECTURES.items():
+            with self.subTest(architecture):
+                engine = plain.engine_for(architecture)
+                network = engine.network
+                self.assertEqual("fused" if network.fused else "tree" if network.packs_trees else "rows", path)
+                self.assert_plain(architecture, engine)
+
+    def test_checkpointing_and_small_passes_change_nothing(self):
+        for architecture in ("qwen3", "granite", "sliding mistral"):
+            with self.subTest(architecture), patch.dict(scoring.LOGITS_AT_ONCE, cpu=3 * plain.VOCABULARY):
+                engine = plain.engine_for(architecture, gradientCheckpointing=True, microBatchTokens=125)
+                self.assert_plain(architecture, engine)
+
+    def test_the_attention_of_long_sequences_gives_the_plain_gradients(self):
+        with patch.object(attention, "MOST_KEPT_WEIGHTS", 0):
+            self.assert_plain("llama", plain.engine_for("llama"))
+
+    def test_bf16_stays_near_the_plain_gradients(self):
+        for architecture in ("qwen3", "phi3", "sliding mistral"):
+            with self.subTest(architecture):
+                engine = plain.engine_for(architecture, precision="bf16")
+                self.assertEqual(engine.network.packs_trees, architecture != "sliding mistral")
+                self.assert_plain(architecture, engine, "cross_entropy", tolerance=0.1)
+
+    def test_shared_tokens_are_computed_once_and_unweighted_tails_never(self):
+        engine, data = plain.engine_for("llama"), plain.episodes(plain.plain_model("llama"))
+        backward(engine, plain.learner_on(engine, None), data)
+        needed = {
+            tuple(datum["tokens"][:end])
+            for datum in data
+            for end in range(1, len(datum["tokens"]))
+            if any(datum["weights"][end:])
+        }
+        self.assertEqual(engine.info({})["trainerTokens"], len(needed))
+
+    def test_running_out_of_memory_shrinks_the_pass_and_counts_nothing_twice(self):
+        engine = plain.engine_for("llama")
+        original, failures = engine.network.tree_hidden, []
+
+        def run_out(_):
+            failures.append(1)
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+
+        def tree_hidden(plan, rows):
+            # The first layer's input gradient comes late, when most of the pass's gradients exist.
+            first = next(iter(engine.network.projections.values())).pair[0]
+            first._backward_hooks = None
+            if plan.tokens.numel() > 130:
+                first.register_hook(run_out)
+            return original(plan, rows)
+
+        with patch.object(engine.network, "tree_hidden", tree_hidden):
+            self.assert_plain("llama", engine)
+        self.assertTrue(failures)
+
+    def test_a_sequence_that_can_never_fit_is_an_error_with_a_mend(self):
+        engine, data = plain.engine_for("llama"), plain.episodes(plain.plain_model("llama"))
+        full = patch.object(engine.network, "tree_hidden", side_effect=RuntimeError("MPS backend out of memory"))
+        with full, self.assertRaisesRegex(FatalError, "gradient checkpointing"):
+            backward(engine, plain.learner_on(engine, None), data)
+
+    def test_steps_follow_torchs_adam_and_peft_loads_the_result(self):
+        adapter, engine = plain.peft_adapter("qwen2"), plain.engine_for("qwen2")
+        model, learner = plain.plain_model("qwen2", adapter), plain.learner_on(engine, adapter)
+        trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        adam = torch.optim.Adam(trained, lr=0.01, betas=(0.9, 0.95), eps=1e-12)
+        for step in range(3):
+            data = plain.episodes(model, seed=step, prompt=8)
+            plain.plain_backward(model, data, "cross_entropy")
+            norm = torch.nn.utils.clip_grad_norm_(trained, 1.0).item()
+            adam.step()
+            for half in (data[:4], data[4:]):
+                backward(engine, learner, half, "cross_entropy")
+            assert_close(engine.optim_step({**learner, "learningRate": 0.01, "clipNorm": 1}), norm, rtol=1e-3, atol=0)
+        engine.save({**learner, "folder": (folder := plain.new_folder())})
+        tokens = data[0]["tokens"]
+        saved = plain.plain_logprobs(plain.plain_model("qwen2", folder), tokens)
+        assert_close(saved, plain.plain_logprobs(model, tokens), atol=2e-3, rtol=0)
+
+    def test_a_new_adapter_loads_in_peft_for_every_architecture(self):
+        for architecture in plain.ARCHITECTURES:
+            with self.subTest(architecture):
+                engine, data = plain.engine_for(architecture), plain.episodes(plain.plain_model(architecture), prompt=8)
+                learner = plain.learner_on(engine, None)
+                before = backward(engine, learner, data)["logprobs"][0]
+                engine.optim_step({**learner, "learningRate": 0.01})
+                engine.save({**learner, "folder": (folder := plain.new_folder())})
+                after = engine.logprobs({"weights": engine.snapshot(learner), "data": data})["logprobs"][0]
+                _, expected, _ = plain.plain_backward(plain.plain_model(architecture, folder), data[:1], "ppo")
+                assert_close(after, expected[0], atol=1e-4, rtol=0)
+                self.assertNotAlmostEqual(sum(after), sum(before), places=2)
+
+    def test_an_adapter_on_some_projections_is_served(self):
+        adapter, engine = plain.peft_adapter("llama", targets=("q_proj", "v_proj")), plain.engine_for("llama")
+        model = plain.plain_model("llama", adapter)
+        data = plain.episodes(model, prompt=8)
+        actual = engine.logprobs({"weights": engine.load({"folder": adapter}), "data": data})["logprobs"]
+        assert_close(actual, plain.plain_backward(model, data, "ppo")[1], atol=1e-4, rtol=0)
+
+    def test_adapters_that_would_be_served_wrongly_are_refused(self):
+        engine = plain.engine_for("llama")
+        with self.assertRaisesRegex(UsageError, "does not fit"):
+            engine.load({"folder": plain.peft_adapter("phi3")})
+        engine.save({**plain.learner_on(engine, None), "folder": (folder := plain.new_folder())})
+        config = Path(folder) / "adapter_config.json"
+        config.write_text(json.dumps(json.loads(config.read_text()) | {"use_dora": True}))
+        with self.assertRaisesRegex(UsageError, "use_dora"):
+            engine.load({"folder": folder})
