@@ -3,6 +3,7 @@ import { ProviderError } from "../../core/errors.js";
 import type { AssistantMessage, Chat, ChatOptions, ChatRequest, Model, Reply } from "../../core/model.js";
 import { deriveSeed } from "../../core/random.js";
 import { HttpError } from "../http/retry.js";
+import { anthropicWire } from "./anthropic.js";
 import { costOf } from "./budget.js";
 import { connect, type Shared } from "./connection.js";
 import { openaiWire } from "./openai.js";
@@ -31,8 +32,8 @@ export function hostedModel(target: Target, shared: Shared): Model {
 function chatOpener(target: Target, shared: Shared): (options: ChatOptions) => Chat {
   const { budget, cache } = shared;
   const { address, post } = connect(target, "chat/completions", shared);
-  const wire = openaiWire(target.model, address.official);
-  const parameters = createParameters(target.id, target.model);
+  const wire = target.provider === "anthropic" ? anthropicWire(target.model) : openaiWire(target.model, address.official);
+  const parameters = createParameters(target, wire);
 
   // Charged while the call still holds its place in the queue, so that the next in line sees the new total.
   const read = (json: unknown): Answer & { raw: unknown; unbilled?: unknown } => {

@@ -24,4 +24,11 @@ export interface Wire {
   /** Throws where the reply is not what the API promises. */
   read(json: unknown): Answer;
   takesSeed: boolean;
+  /** The schema that a body holds the reply to. */
+  schemaIn(body: Body): unknown;
+  /** The same body for a server that won't enforce the schema, asking for it in words. */
+  withoutSchema(body: Body): Body;
 }
+
+export const askForJson = (schema: unknown): string =>
+  `Answer with nothing but JSON that fits this schema: ${JSON.stringify(schema)}`;

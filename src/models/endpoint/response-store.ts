@@ -1,0 +1,49 @@
+import { fieldsOf, textIn } from "../json-value.js";
+import { ApiError } from "./http.js";
+
+const MAX_CHARACTERS = 64 * 2 ** 20;
+
+/** The Responses API is stateful: a client may name an earlier response or item and not send it again. */
+export interface ResponseStore {
+  /** The conversation that a request means: the previous response's items, then its own with references filled in. */
+  expand(input: unknown[], previousId: string): unknown[];
+  keep(id: string, input: unknown[], output: { id: string }[]): void;
+}
+
+/** The oldest responses are forgotten once it is full. */
+export function createResponseStore(): ResponseStore {
+  const responses = new Map<string, { items: unknown[]; outputIds: string[]; size: number }>();
+  const outputs = new Map<string, unknown>();
+  let characters = 0;
+
+  function unknown(what: string, id: string): never {
+    throw new ApiError(404, `There is no ${what} "${id}". It came from another server, or has been forgotten.`);
+  }
+
+  return {
+    expand(input, previousId) {
+      const earlier = previousId ? (responses.get(previousId)?.items ?? unknown("response", previousId)) : [];
+      const known = new Set(earlier.map((item) => fieldsOf(item).id));
+      const added = input.flatMap((item) => {
+        const { id, type, role } = fieldsOf(item);
+        if (id !== undefined && known.has(id)) return [];
+        const isReference = type === "item_reference" || (!type && !role && id !== undefined);
+        return [isReference ? (outputs.get(textIn(id)) ?? unknown("item", textIn(id))) : item];
+      });
+      return [...earlier, ...added];
+    },
+    keep(id, input, output) {
+      const items = [...input, ...output];
+      const size = JSON.stringify(items).length;
+      responses.set(id, { items, outputIds: output.map((item) => item.id), size });
+      for (const item of output) outputs.set(item.id, item);
+      characters += size;
+      for (const [oldId, old] of responses) {
+        if (characters <= MAX_CHARACTERS || oldId === id) break;
+        responses.delete(oldId);
+        for (const outputId of old.outputIds) outputs.delete(outputId);
+        characters -= old.size;
+      }
+    },
+  };
+}
