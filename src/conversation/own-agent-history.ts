@@ -3,12 +3,15 @@ import { type OpenAIMessage, toOpenAIMessage } from "../models/openai-messages.j
 
 /** Text alone, in the shape that every SDK takes. */
 export type PlainMessage =
-  | { role: "system"; content: string }
-  | { role: "user"; content: string }
-  | { role: "assistant"; content: string };
+  { role: "system"; content: string } | { role: "user"; content: string } | { role: "assistant"; content: string };
 
 type AiSdkCall = { type: "tool-call"; toolCallId: string; toolName: string; input: unknown };
-type AiSdkResult = { type: "tool-result"; toolCallId: string; toolName: string; output: { type: "text"; value: string } };
+type AiSdkResult = {
+  type: "tool-result";
+  toolCallId: string;
+  toolName: string;
+  output: { type: "text"; value: string };
+};
 type AiSdkMessage =
   | PlainMessage
   | { role: "assistant"; content: ({ type: "text"; text: string } | AiSdkCall)[] }
@@ -42,7 +45,12 @@ function toAiSdk(message: Message): AiSdkMessage {
   }
   if (message.role !== "assistant" || !message.toolCalls?.length) return plain(message);
   const calls = message.toolCalls.map(
-    (call): AiSdkCall => ({ type: "tool-call", toolCallId: call.id, toolName: call.name, input: parsed(call.arguments) }),
+    (call): AiSdkCall => ({
+      type: "tool-call",
+      toolCallId: call.id,
+      toolName: call.name,
+      input: parsed(call.arguments),
+    }),
   );
   return { role: "assistant", content: message.content ? [{ type: "text", text: message.content }, ...calls] : calls };
 }

@@ -47,7 +47,8 @@ export function recordTurn(transcript: Message[]): TurnRecorder {
   /** The last call that heard the user, which a closing call for a title or a summary seldom has word for word. */
   function likelyAnswer(): Call | undefined {
     const asked = before.findLast(({ role }) => role === "user")?.content;
-    const heard = ({ request }: Call) => request.messages.some(({ role, content }) => role === "user" && content === asked);
+    const heard = ({ request }: Call) =>
+      request.messages.some(({ role, content }) => role === "user" && content === asked);
     return calls.findLast(heard) ?? calls.at(-1);
   }
 
@@ -88,7 +89,8 @@ const isInstruction = ({ role }: Message): boolean => role === "system" || role 
 /** The agent's own system prompt goes in at its first turn. */
 function withInstructions(before: Message[], first: Call | undefined): Message[] {
   if (!first || before.some(({ role }) => role === "assistant")) return [...before];
-  const isNew = (message: Message) => isInstruction(message) && !before.some(({ content }) => content === message.content);
+  const isNew = (message: Message) =>
+    isInstruction(message) && !before.some(({ content }) => content === message.content);
   return [...first.request.messages.filter(isNew), ...before];
 }
 

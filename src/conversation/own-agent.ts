@@ -57,10 +57,14 @@ export function ownAgent<Row, State>(run: (context: OwnAgentContext<Row, State>)
       [turn, refusal] = [recorder, undefined];
       let said: string | undefined;
       try {
-        said = await textOf(await run({ baseURL, apiKey: "rollgym", messages, history, state, example, rolloutId, signal }));
+        said = await textOf(
+          await run({ baseURL, apiKey: "rollgym", messages, history, state, example, rolloutId, signal }),
+        );
       } catch (error) {
         // What the endpoint can't do is not the agent's mistake, and would be the same in every rollout.
-        throw refusal && !signal.aborted ? new UsageError(`The task's agent was refused. ${messageOf(refusal)}`) : error;
+        throw refusal && !signal.aborted
+          ? new UsageError(`The task's agent was refused. ${messageOf(refusal)}`)
+          : error;
       } finally {
         turn = undefined;
       }

@@ -47,8 +47,10 @@ export async function connectMcp(server: McpServer): Promise<McpConnection> {
   } catch (error) {
     await close();
     if (stopsRun(error)) throw error;
-    if (codeOf(error) === "ENOENT") throw new UsageError(`The MCP server ${label} was not found. Check its command and cwd.`);
-    if ([401, 403].includes(Number(fieldsOf(error).code))) throw new FatalError(`${describe(error)}\nCheck its headers.`);
+    if (codeOf(error) === "ENOENT")
+      throw new UsageError(`The MCP server ${label} was not found. Check its command and cwd.`);
+    if ([401, 403].includes(Number(fieldsOf(error).code)))
+      throw new FatalError(`${describe(error)}\nCheck its headers.`);
     throw new EnvironmentError(describe(error));
   }
 }
@@ -78,12 +80,19 @@ async function overStdio(server: Extract<McpServer, { command: string }>) {
 }
 
 async function overHttp({ url: written, headers = {} }: Extract<McpServer, { url: string }>) {
-  const sdk = await load<typeof import("@modelcontextprotocol/sdk/client/streamableHttp.js")>("client/streamableHttp.js");
+  const sdk =
+    await load<typeof import("@modelcontextprotocol/sdk/client/streamableHttp.js")>("client/streamableHttp.js");
   const url = parseBaseUrl(written, "An MCP server's url");
   const transport = new sdk.StreamableHTTPClientTransport(url, { requestInit: { headers }, fetch: httpFetch });
   const values = Object.values(headers).map((value) => value.replace(/^\w+ /, ""));
   const secrets = [...values, url.password, ...url.searchParams.values()];
-  return { transport, label: `at ${publicUrl(url)}`, secrets, log: () => "", leave: () => transport.terminateSession() };
+  return {
+    transport,
+    label: `at ${publicUrl(url)}`,
+    secrets,
+    log: () => "",
+    leave: () => transport.terminateSession(),
+  };
 }
 
 /** The SDK is an optional peer. A global or `npx` copy of rollgym finds it in the user's project. */

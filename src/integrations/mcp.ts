@@ -36,14 +36,17 @@ export function mcpTools<Row, State>(
     const connection = await connecting;
     const names = connection.tools.map(({ name }) => name);
     const missing = options.only?.find((name) => !names.includes(name));
-    if (missing !== undefined) throw new UsageError(`The MCP server has no tool "${missing}". ${suggest(missing, names)}`);
+    if (missing !== undefined)
+      throw new UsageError(`The MCP server has no tool "${missing}". ${suggest(missing, names)}`);
     const offered = connection.tools.filter(({ name }) => options.only?.includes(name) ?? true);
     // MCP allows dots and slashes in a name, and the model APIs don't.
     const tools = Object.fromEntries(
       offered.map((tool) => [tool.name.replace(/[^\w-]/g, "_").slice(0, 64), toolOf(connection, tool, options)]),
     );
     if (Object.keys(tools).length === offered.length) return tools;
-    throw new UsageError("Two of the MCP server's tools have names that differ only in punctuation. Choose with `only`.");
+    throw new UsageError(
+      "Two of the MCP server's tools have names that differ only in punctuation. Choose with `only`.",
+    );
   };
 }
 

@@ -46,7 +46,17 @@ function serverTool(definition: ServerTool, url: URL, rollout: { item: unknown; 
       const label = `The server of tool "${name}"`;
       try {
         const body = { ...call, ...rollout };
-        const { value } = await requestJson({ label, url, headers, body, secrets, timeoutSeconds, signal, retries: 0, read });
+        const { value } = await requestJson({
+          label,
+          url,
+          headers,
+          body,
+          secrets,
+          timeoutSeconds,
+          signal,
+          retries: 0,
+          read,
+        });
         return value;
       } catch (error) {
         throw blame(error as Error);

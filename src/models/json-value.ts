@@ -1,8 +1,7 @@
-export const isObject = (value: unknown): value is Record<string, unknown> =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
+import { isRecord } from "../data/json.js";
 
 /** The value's fields, or none where it is no object, so that a reply of any shape can be looked into. */
-export const fieldsOf = (value: unknown): Record<string, unknown> => (isObject(value) ? value : {});
+export const fieldsOf = (value: unknown): Record<string, unknown> => (isRecord(value) ? value : {});
 
 export const textIn = (value: unknown): string => (typeof value === "string" ? value : "");
 

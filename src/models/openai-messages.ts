@@ -32,24 +32,6 @@ export const toOpenAITool = ({ name, description, parameters }: ToolSpec) => ({
   function: { name, description, parameters },
 });
 
-/** Reads Chat Completions messages. It throws a `TypeError` that names what it can't carry, such as an image. */
-export function fromOpenAIMessages(messages: unknown): Message[] {
-  if (!Array.isArray(messages)) throw new TypeError("messages must be a list");
-  const toolNames = new Map<string, string>();
-  return messages.map((item, index): Message => {
-    const { role, content, tool_call_id: callId, name } = fieldsOf(item);
-    if (role === "system" || role === "developer" || role === "user") return { role, content: contentText(content) };
-    if (role === "assistant") {
-      const message = fromOpenAIReply(item);
-      for (const call of message.toolCalls ?? []) toolNames.set(call.id, call.name);
-      return message;
-    }
-    if (role !== "tool") throw new TypeError(`message ${index + 1} has the unknown role ${JSON.stringify(role)}`);
-    const toolCallId = textIn(callId);
-    return { role, toolCallId, name: toolNames.get(toolCallId) ?? textIn(name), content: contentText(content) };
-  });
-}
-
 /** Reads an assistant message, with the liberties that compatible servers take. */
 export function fromOpenAIReply(value: unknown): AssistantMessage {
   const fields = fieldsOf(value);
@@ -73,8 +55,7 @@ function fromOpenAIToolCall(value: unknown): ToolCall {
   return { id: textIn(call.id) || `call_${randomUUID().slice(0, 8)}`, name, arguments: text };
 }
 
-/** The text of `content`, which is text or a list of parts, in Chat Completions and in Responses. */
-export function contentText(content: unknown): string {
+function contentText(content: unknown): string {
   if (typeof content === "string") return content;
   if (content === null || content === undefined) return "";
   if (!Array.isArray(content)) throw new TypeError("a message's content must be text or a list of parts");

@@ -6,7 +6,11 @@ import type { ApiReply } from "./http.js";
 import { type Backend, commonFields, complete, logprobsOf, newId, numberIn, unsupported } from "./request.js";
 
 /** POST /v1/chat/completions. A stream is the finished reply in events: engines don't yield tokens as they go. */
-export async function chatCompletion(backend: Backend, body: Record<string, unknown>, signal: AbortSignal): Promise<ApiReply> {
+export async function chatCompletion(
+  backend: Backend,
+  body: Record<string, unknown>,
+  signal: AbortSignal,
+): Promise<ApiReply> {
   if ((body.n ?? 1) !== 1) throw unsupported("n other than 1");
   if (body.functions) throw unsupported("functions. Use tools");
   const request = {
@@ -19,12 +23,21 @@ export async function chatCompletion(backend: Backend, body: Record<string, unkn
 
   const { content, toolCalls, reasoning } = reply.message;
   const calls = toolCalls?.map(toOpenAIToolCall);
-  const message = { role: "assistant", content: content || (calls ? null : ""), refusal: null, reasoning_content: reasoning };
+  const message = {
+    role: "assistant",
+    content: content || (calls ? null : ""),
+    refusal: null,
+    reasoning_content: reasoning,
+  };
   const finish = reply.finish === "length" ? "length" : calls ? "tool_calls" : "stop";
   const tokens = body.logprobs ? logprobsOf(reply, backend) : undefined;
   const logprobs = tokens ? { content: tokens, refusal: null } : null;
   const { inputTokens, outputTokens } = reply.usage;
-  const usage = { prompt_tokens: inputTokens, completion_tokens: outputTokens, total_tokens: inputTokens + outputTokens };
+  const usage = {
+    prompt_tokens: inputTokens,
+    completion_tokens: outputTokens,
+    total_tokens: inputTokens + outputTokens,
+  };
   const head = { id: newId("chatcmpl-"), created: Math.floor(Date.now() / 1000), model: backend.modelId };
 
   if (!body.stream) {

@@ -1,8 +1,8 @@
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { isUsageError, messageOf } from "../../core/errors.js";
+import { isRecord } from "../../data/json.js";
 import { isLoopback } from "../http/send.js";
-import { isObject } from "../json-value.js";
 
 const MAX_BODY_BYTES = 16 * 2 ** 20;
 const MAX_NESTING = 200;
@@ -35,7 +35,10 @@ export type Handler = (request: ApiRequest) => Promise<ApiReply>;
 /** Serves on loopback. Port 0 is any free one. */
 export async function listen(handler: Handler, port: number): Promise<{ server: Server; origin: string }> {
   // Idle connections are left for the client to close: closing them here can race its next request.
-  const server = createServer({ keepAliveTimeout: 0 }, (incoming, outgoing) => void respond(handler, incoming, outgoing));
+  const server = createServer(
+    { keepAliveTimeout: 0 },
+    (incoming, outgoing) => void respond(handler, incoming, outgoing),
+  );
   await new Promise<void>((resolve, reject) => server.once("error", reject).listen(port, "127.0.0.1", resolve));
   return { server, origin: `http://127.0.0.1:${(server.address() as AddressInfo).port}` };
 }
@@ -54,7 +57,8 @@ async function respond(handler: Handler, incoming: IncomingMessage, outgoing: Se
     outgoing.writeHead(200, { "content-type": "text/event-stream", "cache-control": "no-store" });
     outgoing.end(reply.events.map(eventText).join(""));
   } catch (error) {
-    const { status, code } = error instanceof ApiError ? error : { status: isUsageError(error) ? 400 : 500, code: null };
+    const { status, code } =
+      error instanceof ApiError ? error : { status: isUsageError(error) ? 400 : 500, code: null };
     const type = status < 500 ? "invalid_request_error" : "server_error";
     sendJson(outgoing, status, { error: { message: messageOf(error), type, param: null, code } });
   } finally {
@@ -85,7 +89,7 @@ async function readJson(incoming: IncomingMessage): Promise<Record<string, unkno
     throw new ApiError(400, `The body is not JSON: ${messageOf(error)}`);
   }
   if (nestsDeeper(body, MAX_NESTING)) throw new ApiError(400, `The body may nest at most ${MAX_NESTING} deep.`);
-  if (isObject(body)) return body;
+  if (isRecord(body)) return body;
   throw new ApiError(400, "The body must be a JSON object.");
 }
 

@@ -11,7 +11,10 @@ export interface PrivateEndpoint {
 }
 
 /** Serves a model under a path that can't be guessed. All such paths share one port. */
-export async function openPrivateEndpoint(backend: Backend, onError: (error: unknown) => void): Promise<PrivateEndpoint> {
+export async function openPrivateEndpoint(
+  backend: Backend,
+  onError: (error: unknown) => void,
+): Promise<PrivateEndpoint> {
   started ??= start();
   const origin = await started;
   const secret = newId("");

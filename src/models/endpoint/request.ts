@@ -1,7 +1,8 @@
 import { randomBytes } from "node:crypto";
 import type { ChatRequest, Reply } from "../../core/model.js";
+import { isRecord } from "../../data/json.js";
 import { toToolSpecs } from "../../data/messages.js";
-import { fieldsOf, isObject, textIn } from "../json-value.js";
+import { fieldsOf, textIn } from "../json-value.js";
 import { ApiError } from "./http.js";
 
 /** What stands behind the endpoint. */
@@ -33,7 +34,8 @@ export function numberIn(body: Fields, name: keyof typeof RANGES): number | unde
   if (value === undefined) return undefined;
   const [low, high] = RANGES[name];
   const isFraction = name === "temperature" || name === "top_p";
-  if (typeof value === "number" && value >= low && value <= high && (isFraction || Number.isInteger(value))) return value;
+  if (typeof value === "number" && value >= low && value <= high && (isFraction || Number.isInteger(value)))
+    return value;
   throw new ApiError(400, `${name} can't be ${JSON.stringify(value).slice(0, 40)}.`, "invalid_value");
 }
 
@@ -63,7 +65,7 @@ function responseFormatOf(format: Fields): ChatRequest["responseFormat"] {
   if (format.type === undefined || format.type === "text") return undefined;
   if (format.type === "json_object") return { name: "json", schema: { type: "object" } };
   const { name, schema } = fieldsOf(format.json_schema ?? format);
-  if (format.type !== "json_schema" || !isObject(schema)) throw unsupported("this response format");
+  if (format.type !== "json_schema" || !isRecord(schema)) throw unsupported("this response format");
   return { name: textIn(name) || "answer", schema };
 }
 

@@ -13,7 +13,12 @@ type Item = { id: string; status: string } & (
 );
 
 /** POST /v1/responses. */
-export async function createResponse(backend: Backend, store: ResponseStore, body: Fields, signal: AbortSignal): Promise<ApiReply> {
+export async function createResponse(
+  backend: Backend,
+  store: ResponseStore,
+  body: Fields,
+  signal: AbortSignal,
+): Promise<ApiReply> {
   for (const name of ["conversation", "background", "prompt"]) if (body[name]) throw unsupported(`"${name}"`);
   const given = typeof body.input === "string" ? [{ role: "user", content: body.input }] : (body.input ?? []);
   if (!Array.isArray(given)) throw new ApiError(400, "input must be text or a list of items.");

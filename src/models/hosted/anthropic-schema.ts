@@ -1,5 +1,5 @@
 import type { JsonSchema } from "../../core/model.js";
-import { isObject } from "../json-value.js";
+import { isRecord } from "../../data/json.js";
 
 const MAX_DEPTH = 20;
 const KEPT = new Set(["type", "title", "description", "required", "enum", "const", "$ref"]);
@@ -20,7 +20,7 @@ export function anthropicSchema(schema: JsonSchema): JsonSchema | undefined {
 }
 
 function narrow(node: unknown, depth: number): JsonSchema {
-  if (!isObject(node) || depth > MAX_DEPTH) throw new OpenShape();
+  if (!isRecord(node) || depth > MAX_DEPTH) throw new OpenShape();
   const { $schema: _dialect, additionalProperties, ...keywords } = node;
   const inner = (child: unknown): JsonSchema => narrow(child, depth + 1);
   const narrowed: JsonSchema = {};
@@ -30,7 +30,7 @@ function narrow(node: unknown, depth: number): JsonSchema {
     else if (key === "items") narrowed.items = inner(value);
     else if (/^(anyOf|oneOf|allOf)$/.test(key) && Array.isArray(value)) {
       narrowed[key === "oneOf" ? "anyOf" : key] = value.map(inner);
-    } else if (/^(properties|\$defs|definitions)$/.test(key) && isObject(value)) {
+    } else if (/^(properties|\$defs|definitions)$/.test(key) && isRecord(value)) {
       narrowed[key] = Object.fromEntries(Object.entries(value).map(([name, child]) => [name, inner(child)]));
     } else notes.push(`${key}: ${JSON.stringify(value)}`);
   }

@@ -1,6 +1,7 @@
 import type { AssistantMessage, ChatRequest, Message, ToolCall } from "../../core/model.js";
+import { isRecord } from "../../data/json.js";
 import { errorDetail } from "../http/error-text.js";
-import { countIn, fieldsOf, isObject, textIn } from "../json-value.js";
+import { countIn, fieldsOf, textIn } from "../json-value.js";
 import { anthropicSchema } from "./anthropic-schema.js";
 import { type Answer, askForJson, type Body, type Wire } from "./wire.js";
 
@@ -86,7 +87,10 @@ function blocksOf(message: Message): unknown[] {
   }
   const text = message.content.trim() ? [{ type: "text", text: message.content }] : [];
   const calls = message.role === "assistant" ? (message.toolCalls ?? []) : [];
-  return [...text, ...calls.map((call) => ({ type: "tool_use", id: safeId(call.id), name: call.name, input: inputOf(call) }))];
+  return [
+    ...text,
+    ...calls.map((call) => ({ type: "tool_use", id: safeId(call.id), name: call.name, input: inputOf(call) })),
+  ];
 }
 
 const safeId = (id: string): string => id.replace(/[^\w-]/g, "_");
@@ -101,7 +105,8 @@ function inputOf(call: ToolCall): Body {
 
 function read(json: unknown): Answer {
   const { content, stop_reason: reason, usage } = fieldsOf(json);
-  if (!Array.isArray(content)) throw new Error(`the reply holds no message: ${errorDetail(JSON.stringify(json) ?? "")}`);
+  if (!Array.isArray(content))
+    throw new Error(`the reply holds no message: ${errorDetail(JSON.stringify(json) ?? "")}`);
   const blocks = content.map(fieldsOf);
   const ofType = (type: string) => blocks.filter((block) => block.type === type);
   const joined = (type: string): string => ofType(type).reduce((text, block) => text + textIn(block[type]), "");
@@ -120,7 +125,7 @@ function read(json: unknown): Answer {
   return {
     message,
     finish: FINISHES[textIn(reason)] ?? "stop",
-    usage: isObject(usage) ? { inputTokens, outputTokens: countIn(counts.output_tokens), cachedTokens } : undefined,
+    usage: isRecord(usage) ? { inputTokens, outputTokens: countIn(counts.output_tokens), cachedTokens } : undefined,
     // Thinking is signed, and must come back untouched with the results of the calls that followed it.
     echo: calls.length > 0 && blocks.some(({ type }) => textIn(type).endsWith("thinking")) ? content : undefined,
   };

@@ -1,8 +1,9 @@
 import { ProviderError, UsageError } from "../../core/errors.js";
 import type { Embedder } from "../../core/model.js";
 import { forEachConcurrently } from "../../core/pool.js";
+import { isRecord } from "../../data/json.js";
 import { errorDetail } from "../http/error-text.js";
-import { countIn, fieldsOf, isObject } from "../json-value.js";
+import { countIn, fieldsOf } from "../json-value.js";
 import { type Connection, connect, type Shared } from "./connection.js";
 import type { Target } from "./target.js";
 
@@ -64,7 +65,7 @@ function read(json: unknown, count: number) {
   const items = data.map(fieldsOf).sort((a, b) => countIn(a.index) - countIn(b.index));
   return {
     vectors: items.map(({ embedding }) => unitVector(embedding)),
-    usage: isObject(usage) ? { inputTokens: countIn(usage.prompt_tokens), outputTokens: 0 } : undefined,
+    usage: isRecord(usage) ? { inputTokens: countIn(usage.prompt_tokens), outputTokens: 0 } : undefined,
   };
 }
 

@@ -32,7 +32,8 @@ export function hostedModel(target: Target, shared: Shared): Model {
 function chatOpener(target: Target, shared: Shared): (options: ChatOptions) => Chat {
   const { budget, cache } = shared;
   const { address, post } = connect(target, "chat/completions", shared);
-  const wire = target.provider === "anthropic" ? anthropicWire(target.model) : openaiWire(target.model, address.official);
+  const wire =
+    target.provider === "anthropic" ? anthropicWire(target.model) : openaiWire(target.model, address.official);
   const parameters = createParameters(target, wire);
 
   // Charged while the call still holds its place in the queue, so that the next in line sees the new total.

@@ -1,6 +1,7 @@
 import type { AssistantMessage, ChatRequest, Message } from "../../core/model.js";
+import { isRecord } from "../../data/json.js";
 import { errorDetail } from "../http/error-text.js";
-import { countIn, fieldsOf, isObject } from "../json-value.js";
+import { countIn, fieldsOf } from "../json-value.js";
 import { fromOpenAIReply, toOpenAIMessage, toOpenAITool, toOpenAIToolCall } from "../openai-messages.js";
 import { strictSchema } from "./strict-schema.js";
 import { type Answer, askForJson, type Body, type Wire } from "./wire.js";
@@ -82,14 +83,14 @@ function formatOf({ name, schema }: NonNullable<ChatRequest["responseFormat"]>) 
 function read(json: unknown): Answer {
   const { choices, usage } = fieldsOf(json);
   const { message, finish_reason: reason } = fieldsOf(Array.isArray(choices) ? choices[0] : undefined);
-  if (reason === "error" || (!isObject(message) && reason !== "content_filter")) {
+  if (reason === "error" || (!isRecord(message) && reason !== "content_filter")) {
     throw new Error(`the reply holds no message: ${errorDetail(JSON.stringify(json) ?? "")}`);
   }
   return {
     message: fromOpenAIReply(message),
     echo: echoIn(fieldsOf(message)),
     finish: reason === "content_filter" ? "filtered" : reason === "length" ? "length" : "stop",
-    usage: isObject(usage)
+    usage: isRecord(usage)
       ? {
           inputTokens: countIn(usage.prompt_tokens),
           outputTokens: countIn(usage.completion_tokens),

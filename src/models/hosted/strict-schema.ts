@@ -1,5 +1,5 @@
 import type { JsonSchema } from "../../core/model.js";
-import { isObject } from "../json-value.js";
+import { isRecord } from "../../data/json.js";
 
 const KEYWORDS = new Set(
   `type title description properties required additionalProperties items anyOf enum const $ref $defs definitions
@@ -25,21 +25,21 @@ export function strictSchema(schema: JsonSchema): JsonSchema | undefined {
 const MAPS = ["properties", "$defs", "definitions"];
 
 function childrenOf(node: JsonSchema): unknown[] {
-  const named = MAPS.flatMap((key) => Object.values(isObject(node[key]) ? node[key] : {}));
+  const named = MAPS.flatMap((key) => Object.values(isRecord(node[key]) ? node[key] : {}));
   return [...named, ...(Array.isArray(node.anyOf) ? node.anyOf : []), ...("items" in node ? [node.items] : [])];
 }
 
 const hasType = (node: JsonSchema, type: string): boolean => [node.type].flat().includes(type);
 
 function isStrict(node: unknown, depth: number): boolean {
-  if (!isObject(node) || depth > MAX_DEPTH || !Object.keys(node).every((key) => KEYWORDS.has(key))) return false;
+  if (!isRecord(node) || depth > MAX_DEPTH || !Object.keys(node).every((key) => KEYWORDS.has(key))) return false;
   if ("$ref" in node) return Object.keys(node).length === 1;
   if (!node.type && !node.anyOf) return false;
   if (node.format !== undefined && !FORMATS.has(String(node.format))) return false;
   if (hasType(node, "array") && !node.items) return false;
   if (hasType(node, "object")) {
     const required = Array.isArray(node.required) ? node.required : [];
-    if (!isObject(node.properties) || node.additionalProperties) return false;
+    if (!isRecord(node.properties) || node.additionalProperties) return false;
     if (!Object.keys(node.properties).every((name) => required.includes(name))) return false;
   }
   return childrenOf(node).every((child) => isStrict(child, depth + 1));
