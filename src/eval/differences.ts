@@ -1,29 +1,34 @@
 import type { DataVersion } from "../core/example.js";
 import { canonicalJson } from "../core/hash.js";
-import { type Contender, nameOf } from "./contenders.js";
+import { EVAL_PASS } from "../runs/format.js";
+import { type Contender, modelOf } from "./contenders.js";
 
 // What sets the rows of a leaderboard apart, other than their models.
 
-/** Settings that change what a rollout or its score is. A training run's other settings only made its weights. */
-const SHAPING =
-  /^(task|user model|source |asset |option |max[A-Z]|temperature|topP|reasoningEffort|toolFormat|thinking)/;
+/** The parts of a fingerprint that `taskFingerprint` gives. */
+export const PART_OF_TASK = /^(task|task version|user model|maxTurns|maxUserTurns|(source|asset|option) .*)$/s;
+
+/** A training run's other settings only made its weights. */
+const SAMPLING = ["topP", "maxTokens", "reasoningEffort"];
 
 export function dataOf({ runs: [{ manifest }], pass }: Contender): DataVersion | undefined {
   const split = manifest.kind === "eval" ? Object.keys(manifest.data)[0] : pass.split("/")[0];
-  return manifest.data[split ?? ""];
+  return manifest.data[split ?? ""] ?? (split === "val" ? manifest.data.validation : undefined);
 }
 
-function settingsOf(contender: Contender): Record<string, string> {
+export function settingsOf(contender: Contender): Record<string, string> {
   const { kind, fingerprint, roles, settings, task } = contender.runs[0].manifest;
   const parts = Object.entries(fingerprint).filter(([name]) =>
-    kind === "eval" ? name !== "model" && !name.startsWith("data ") : SHAPING.test(name),
+    kind === "eval" ? name !== "model" && !name.startsWith("data ") : PART_OF_TASK.test(name) || SAMPLING.includes(name),
   );
   const judges = Object.entries(roles).flatMap(([role, model]) => (role === "user" ? [] : [[`${role} model`, model]]));
   const data = dataOf(contender);
   return {
     ...Object.fromEntries([...parts, ...judges]),
     ...(data && { data: data.hash }),
-    ...(settings.seed !== undefined && { seed: String(settings.seed) }),
+    // A training run's own temperature is that of its training samples.
+    ...(kind === "train" && { temperature: String(settings.evalTemperature ?? (settings.evalTrials === 1 ? 0 : 1)) }),
+    seed: String(settings.seed ?? 0),
     reward: typeof settings.reward === "string" ? settings.reward : canonicalJson(task.reward),
   };
 }
@@ -60,8 +65,10 @@ export function comparabilityWarnings(contenders: Contender[], scores: string[])
   for (const contender of contenders) {
     const unfinished = contender.runs.filter(({ manifest }) => manifest.status !== "done");
     for (const { id, manifest } of unfinished) warnings.push(`Run ${id} is not finished (${manifest.status}).`);
-    if (!contender.pass.startsWith("val/")) continue;
-    warnings.push(`${nameOf(contender)} is a validation pass, which flatters the checkpoint that it picked.`);
+    if (modelOf(contender).startsWith("run/") && contender.pass === EVAL_PASS && contender.runs[0].manifest.data.train) {
+      warnings.push("A trained model is measured on the train split here. Give the task a test split.");
+    }
+    if (contender.pass.startsWith("val/")) warnings.push("Validation picks the best checkpoint, so it flatters that one.");
   }
   return [...new Set(warnings)];
 }

@@ -3,7 +3,7 @@ import { basename, join } from "node:path";
 import { hashOf } from "../../core/hash.js";
 import { readText } from "../../data/text.js";
 import { modelOf } from "../../eval/contenders.js";
-import { dataOf } from "../../eval/differences.js";
+import { dataOf, PART_OF_TASK } from "../../eval/differences.js";
 import { summarizePass } from "../../eval/summary.js";
 import type { Run } from "../../runs/folder.js";
 import { EVAL_PASS, FILES } from "../../runs/format.js";
@@ -68,7 +68,7 @@ function promptOf({ folder, manifest }: Run): { name: string; text: string | nul
   const { task, fingerprint } = manifest;
   const [name, hash] = Object.entries(task.assets).find(([key]) => /prompt/i.test(key) && !/grader/i.test(key)) ?? [];
   if (name === undefined || hash === undefined) {
-    const sources = Object.entries(fingerprint).filter(([part]) => /^(task|source |option )/.test(part));
+    const sources = Object.entries(fingerprint).filter(([part]) => PART_OF_TASK.test(part));
     return { name: task.name, text: null, id: hashOf(Object.fromEntries(sources)) };
   }
   const path = join(folder, FILES.assets, basename(hash));

@@ -1,0 +1,61 @@
+import { UsageError } from "../core/errors.js";
+import { type Contender, contendersOf, modelOf, pooled } from "../eval/contenders.js";
+import { dataOf } from "../eval/differences.js";
+import { checkpointName, findCheckpoint, listCheckpoints } from "../runs/checkpoints.js";
+import { listRuns, type Run, runsFolder } from "../runs/folder.js";
+import { note, warn } from "../system/progress.js";
+import { listOf, type Settings } from "./settings.js";
+
+const MOST_FOUND = 12;
+
+/** A stored result, or the name of a model that needs one. */
+export type Entry = Contender | string;
+
+export interface Lineup {
+  entries: Entry[];
+  /** The run whose task and settings the models are evaluated with. */
+  anchor?: Run;
+}
+
+/** The runs of the task or project that the settings name, else those of the latest run's task. Newest first. */
+export function projectRuns(settings: Settings, taskName?: string): Run[] {
+  const { runs, damaged } = listRuns();
+  for (const { problem } of damaged) warn(problem);
+  if (taskName !== undefined) return runs.filter(({ manifest }) => manifest.task.name === taskName);
+  const key = (["project", "task", "data"] as const).find((name) => settings[name] !== undefined);
+  if (key) return runs.filter(({ manifest }) => manifest.settings[key] === settings[key]);
+  const latest = runs[0]?.manifest;
+  return runs.filter(({ manifest }) => manifest.task.name === latest?.task.name && manifest.project === latest.project);
+}
+
+/** The trained models with their bases, or where there is none, what has been evaluated; and `comparison_model`. */
+export function projectLineup(runs: Run[], settings: Settings): Lineup {
+  const trained = runs.filter((run) => run.manifest.status !== "running" && listCheckpoints(run).length > 0);
+  const anchor = trained[0] ?? runs.find(({ manifest }) => manifest.status === "done") ?? runs[0];
+  const others = listOf(settings.comparisonModel ?? (anchor?.manifest.settings as Settings | undefined)?.comparisonModel);
+  if (trained.length > 0) {
+    const chosen = newest(trained, "trained models");
+    const best = chosen.map(({ folder }) => checkpointName(findCheckpoint(folder)));
+    return { entries: [...new Set([...chosen.map(({ manifest }) => manifest.model), ...best, ...others])], anchor };
+  }
+  const evaluated = newest(experimentsOnLatestData(runs), "experiments");
+  const missing = others.filter((name) => !evaluated.some((each) => [name, `openai/${name}`].includes(modelOf(each))));
+  if (evaluated.length + missing.length > 0) return { entries: [...evaluated, ...missing], anchor };
+  throw new UsageError(
+    `${runsFolder()} holds no finished run of this project. Make some with \`rollgym eval --model <a> --model <b>\`, or name the runs to compare.`,
+  );
+}
+
+function experimentsOnLatestData(runs: Run[]): Contender[] {
+  const done = runs.filter(({ manifest }) => manifest.kind === "eval" && manifest.status === "done").flatMap(contendersOf);
+  const current = done.filter((each) => dataOf(each)?.hash === dataOf(done[0] ?? each)?.hash);
+  const left = runs.length - current.length;
+  if (left > 0) note(`Left out: ${left} of ${runs.length} runs, as unfinished or on other data. Name one to include it.`);
+  return pooled(current);
+}
+
+/** The newest few, oldest first, so that each pair is a later one minus an earlier one. */
+function newest<T>(newestFirst: T[], what: string): T[] {
+  if (newestFirst.length > MOST_FOUND) note(`Comparing the latest ${MOST_FOUND} of ${newestFirst.length} ${what}.`);
+  return newestFirst.slice(0, MOST_FOUND).reverse();
+}
