@@ -19,7 +19,9 @@ export function dataOf({ runs: [{ manifest }], pass }: Contender): DataVersion |
 export function settingsOf(contender: Contender): Record<string, string> {
   const { kind, fingerprint, roles, settings, task } = contender.runs[0].manifest;
   const parts = Object.entries(fingerprint).filter(([name]) =>
-    kind === "eval" ? name !== "model" && !name.startsWith("data ") : PART_OF_TASK.test(name) || SAMPLING.includes(name),
+    kind === "eval"
+      ? name !== "model" && !name.startsWith("data ")
+      : PART_OF_TASK.test(name) || SAMPLING.includes(name),
   );
   const judges = Object.entries(roles).flatMap(([role, model]) => (role === "user" ? [] : [[`${role} model`, model]]));
   const data = dataOf(contender);
@@ -65,10 +67,15 @@ export function comparabilityWarnings(contenders: Contender[], scores: string[])
   for (const contender of contenders) {
     const unfinished = contender.runs.filter(({ manifest }) => manifest.status !== "done");
     for (const { id, manifest } of unfinished) warnings.push(`Run ${id} is not finished (${manifest.status}).`);
-    if (modelOf(contender).startsWith("run/") && contender.pass === EVAL_PASS && contender.runs[0].manifest.data.train) {
+    if (
+      modelOf(contender).startsWith("run/") &&
+      contender.pass === EVAL_PASS &&
+      contender.runs[0].manifest.data.train
+    ) {
       warnings.push("A trained model is measured on the train split here. Give the task a test split.");
     }
-    if (contender.pass.startsWith("val/")) warnings.push("Validation picks the best checkpoint, so it flatters that one.");
+    if (contender.pass.startsWith("val/"))
+      warnings.push("Validation picks the best checkpoint, so it flatters that one.");
   }
   return [...new Set(warnings)];
 }

@@ -32,7 +32,9 @@ export function projectRuns(settings: Settings, taskName?: string): Run[] {
 export function projectLineup(runs: Run[], settings: Settings): Lineup {
   const trained = runs.filter((run) => run.manifest.status !== "running" && listCheckpoints(run).length > 0);
   const anchor = trained[0] ?? runs.find(({ manifest }) => manifest.status === "done") ?? runs[0];
-  const others = listOf(settings.comparisonModel ?? (anchor?.manifest.settings as Settings | undefined)?.comparisonModel);
+  const others = listOf(
+    settings.comparisonModel ?? (anchor?.manifest.settings as Settings | undefined)?.comparisonModel,
+  );
   if (trained.length > 0) {
     const chosen = newest(trained, "trained models");
     const best = chosen.map(({ folder }) => checkpointName(findCheckpoint(folder)));
@@ -47,10 +49,13 @@ export function projectLineup(runs: Run[], settings: Settings): Lineup {
 }
 
 function experimentsOnLatestData(runs: Run[]): Contender[] {
-  const done = runs.filter(({ manifest }) => manifest.kind === "eval" && manifest.status === "done").flatMap(contendersOf);
+  const done = runs
+    .filter(({ manifest }) => manifest.kind === "eval" && manifest.status === "done")
+    .flatMap(contendersOf);
   const current = done.filter((each) => dataOf(each)?.hash === dataOf(done[0] ?? each)?.hash);
   const left = runs.length - current.length;
-  if (left > 0) note(`Left out: ${left} of ${runs.length} runs, as unfinished or on other data. Name one to include it.`);
+  if (left > 0)
+    note(`Left out: ${left} of ${runs.length} runs, as unfinished or on other data. Name one to include it.`);
   return pooled(current);
 }
 

@@ -40,15 +40,18 @@ export async function compare<Row, State, Snapshot>(
   const configured = await withSession(settings, async (session) => session.settings);
   const task = typeof settings.task === "object" ? settings.task.name : undefined;
   const ofProject = () => projectRuns(configured, task);
-  const lineup = runs.length + listOf(model).length > 0 ? namedLineup(runs, checkpoints) : projectLineup(ofProject(), configured);
+  const lineup =
+    runs.length + listOf(model).length > 0 ? namedLineup(runs, checkpoints) : projectLineup(ofProject(), configured);
   lineup.entries.push(...listOf(model));
   if (baseline !== undefined && !lineup.entries.some((entry) => goesBy(entry, baseline))) {
     lineup.entries.unshift(...(isModel(baseline) ? [baseline] : findContenders(baseline).slice(-1)));
   }
 
   const wanted = lineup.entries.filter((entry) => typeof entry === "string");
-  const measured = wanted.length > 0 ? await measureModels(wanted, settings, lineup.anchor ?? ofProject()[0]) : undefined;
-  const resolved = (entry: Entry): Contender => (typeof entry === "string" ? (measured?.get(entry) as Contender) : entry);
+  const measured =
+    wanted.length > 0 ? await measureModels(wanted, settings, lineup.anchor ?? ofProject()[0]) : undefined;
+  const resolved = (entry: Entry): Contender =>
+    typeof entry === "string" ? (measured?.get(entry) as Contender) : entry;
   const distinct = [...new Map(lineup.entries.map(resolved).map((each) => [nameOf(each), each])).values()];
   const contenders = pool ? pooled(distinct) : distinct;
   const baselines = lineup.entries.filter((entry) => baseline !== undefined && goesBy(entry, baseline)).map(resolved);
@@ -95,7 +98,9 @@ function goesBy(entry: Entry, name: string): boolean {
 
 function baselineIndex(rows: Contender[], baseline: string, meant: Contender[]): number {
   if (rows.length < 2) throw new UsageError(`There is nothing to set against ${baseline}. Name another run or model.`);
-  const fitting = rows.filter((row) => meant.some(({ runs, pass }) => pass === row.pass && row.runs.some(({ id }) => id === runs[0].id)));
+  const fitting = rows.filter((row) =>
+    meant.some(({ runs, pass }) => pass === row.pass && row.runs.some(({ id }) => id === runs[0].id)),
+  );
   const [only] = fitting;
   if (only && fitting.length === 1) return rows.indexOf(only);
   throw new UsageError(`--baseline ${baseline} fits several rows. Choose from: ${fitting.map(nameOf).join(", ")}.`);

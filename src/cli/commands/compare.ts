@@ -8,10 +8,17 @@ import { addJson, print } from "../output.js";
 
 export function define(command: Command): void {
   addJson(command)
-    .argument("[runs...]", "runs, passes such as <run>:trained, or models such as run/<id>@10; by default the project's")
+    .argument(
+      "[runs...]",
+      "runs, passes such as <run>:trained, or models such as run/<id>@10; by default the project's",
+    )
     .option("--score <name>", "the score to rank and test; by default the metric (repeatable)", collect)
     .option("--baseline <run or model>", "test each other row against this one, and not all pairs")
-    .option("--margin <n>", "fail unless each row is shown to be no worse than the baseline by more than this", toNumber)
+    .option(
+      "--margin <n>",
+      "fail unless each row is shown to be no worse than the baseline by more than this",
+      toNumber,
+    )
     .option("--checkpoints", "rank every kept checkpoint of the training runs named")
     .option("--pool", "join runs that are trials of one experiment into one row")
     .option("--per-example", "list each example's mean, best and variance");
