@@ -8,8 +8,8 @@ export const ALPHA = 0.05;
 const Z = normalCritical(ALPHA);
 const Z_FOR_80_PERCENT_POWER = normalCritical(0.4);
 
-/** The variance of one coin flip. Adding it keeps a few examples that happen to agree from claiming certainty. */
-const ONE_DOUBTFUL_EXAMPLE = 0.25;
+/** Half a coin flip's variance. Adding it keeps a few examples that happen to agree from claiming certainty. */
+const DOUBT = 0.125;
 
 /** All that an interval needs of a stream of values. */
 export interface Moments {
@@ -67,15 +67,19 @@ export function estimateAmount(moments: Moments, missing = 0): Estimate {
 const standardError = ({ count, squares }: Moments): number => Math.sqrt(squares / (count - 1) / count);
 
 /** How values vary beside all-or-nothing ones of the same mean: 1 for those, and less for any others. */
-const dispersion = (squares: number, allOrNothing: number): number =>
-  Math.min(1, (squares + ONE_DOUBTFUL_EXAMPLE) / (allOrNothing + ONE_DOUBTFUL_EXAMPLE));
+function dispersion({ count, squares }: Moments, range: number, allOrNothingSquares: number): number {
+  if (count < 2) return 1;
+  // The factor stands in for Student's correction, since the dispersion is itself an estimate.
+  const seen = ((squares / range ** 2) * (count + 1)) / (count - 1);
+  return Math.min(1, (seen + DOUBT) / (allOrNothingSquares + DOUBT));
+}
 
 /** Wilson's interval at the effective sample size, which for one pass-or-fail trial an example is their number. */
 function wilson(moments: Moments, floor: number, ceiling: number): { low: number; high: number } {
   const range = ceiling - floor;
   const mean = meanOf(moments);
   const rate = Math.min(1, Math.max(0, (mean - floor) / range));
-  const size = moments.count / dispersion(moments.squares / range ** 2, moments.count * rate * (1 - rate));
+  const size = moments.count / dispersion(moments, range, moments.count * rate * (1 - rate));
   const centre = (size * rate + Z ** 2 / 2) / (size + Z ** 2);
   const reach = (Z * Math.sqrt(size * rate * (1 - rate) + Z ** 2 / 4)) / (size + Z ** 2);
   return {
@@ -168,7 +172,7 @@ function tangoStatistic(changes: Moments, moved: number, unit: number): (truth: 
   const net = changes.sum / unit;
   const flips = moved / unit;
   const losses = (flips - net) / 2;
-  const scale = dispersion(changes.squares / unit ** 2, flips - net ** 2 / count);
+  const scale = dispersion(changes, unit, flips - net ** 2 / count);
   return (truth) => {
     const delta = truth / unit;
     const excess = net - count * delta;
