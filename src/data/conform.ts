@@ -23,7 +23,7 @@ export function conformer(schema: StandardSchemaV1): (entry: Row) => Promise<Con
       if (row[key] !== "") continue;
       // An empty cell first means "not given", so that an optional field or a default applies.
       delete row[key];
-      untried.set(key, [null, "", []]);
+      untried.set(key, ["", null, []]);
     }
     const complaints = new Map<string, StandardSchemaV1.Issue>();
     for (;;) {

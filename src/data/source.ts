@@ -53,7 +53,7 @@ export function isHubName(source: string, folder: string): boolean {
 
 /** The shorter way to name a file from the current folder. */
 export function shownPath(path: string): string {
-  const short = relative("", path);
+  const short = relative("", resolve(path));
   return short && !short.startsWith("..") ? short : path;
 }
 

@@ -19,17 +19,23 @@ export interface Project {
  */
 export function findProject({ project, task, data }: Settings): Project | undefined {
   if (project !== undefined) return named(project, "");
-  const asTask = task === undefined ? undefined : folderOf(task);
-  if (asTask && isProject(asTask)) return projectAt(asTask);
+  const asTask = task === undefined ? undefined : projectFolder(task);
+  if (asTask) return projectAt(asTask);
 
   const namesTask = task !== undefined || data !== undefined;
   const chosen = process.env.PROJECT?.trim();
   // Other tools use a variable of this name, so it is an error only where nothing else says what to run.
   if (chosen && (folderOf(chosen) || !(namesTask || isProject(".")))) return named(chosen, " (PROJECT names it)");
-  if (isProject(".")) return namesTask ? undefined : projectAt(resolve());
+  if (isProject(".")) return task === undefined ? projectAt(resolve()) : undefined;
   const names = projectNames();
   const only = names.length === 1 ? names[0] : names.find((name) => name === "default");
   return namesTask || only === undefined ? undefined : named(only, "");
+}
+
+/** The folder of the project with this name or path, if it can make a task. */
+export function projectFolder(name: string): string | undefined {
+  const folder = folderOf(name);
+  return folder && isProject(folder) ? folder : undefined;
 }
 
 export const projectNames = (): string[] => entriesIn(PROJECTS).filter((name) => isProject(join(PROJECTS, name)));

@@ -1,0 +1,13 @@
+# Every command reads this file. A flag wins over it: --trials 3, --learning-rate 0.0001.
+
+# What `train` trains, and what `eval` runs where no other model is named. This one needs no key and no GPU.
+base_model: hf/HuggingFaceTB/SmolLM2-135M-Instruct
+
+# The models to evaluate, and the one that judges the rubrics in prompts/grader/. Keys go in .env.
+# model: [openai/<name>, anthropic/<name>]
+# judge_model: openai/<name>
+
+steps: 8
+set:
+  # So small a model never gives a bare label, which leaves nothing to reward. It first imitates the reference answers.
+  demonstrate: true

@@ -1,0 +1,154 @@
+import { existsSync } from "node:fs";
+import { basename, extname, join } from "node:path";
+import { z } from "zod";
+import { UsageError } from "../core/errors.js";
+import { suggest } from "../core/suggest.js";
+import { anyTask, type Task } from "../core/task.js";
+import { defaultName } from "../data/catalog.js";
+import { toToolSpecs } from "../data/messages.js";
+import { shownPath } from "../data/source.js";
+import { readText } from "../data/text.js";
+import { note } from "../system/progress.js";
+import { entriesIn, findProject, isFolder, projectFolder, projectNames, TASK_FILES } from "./folder.js";
+import { splitsInFolder, splitsOfSource } from "./folder-data.js";
+import { gradersAt } from "./folder-graders.js";
+import { promptFrom, rowSchema } from "./folder-prompt.js";
+import { declaredTool, loadAnswerSchema, loadTools } from "./folder-tools.js";
+import { listOf, type Settings } from "./settings.js";
+import { loadTaskFile } from "./task-file.js";
+
+const text = z.string().min(1).optional();
+const optionsSchema = z.object({
+  ...{ train: text, val: text, test: text, input: text, schema: text, metric: text },
+  reveal: z.union([z.string(), z.array(z.string())]).optional(),
+  demonstrate: z.boolean().optional(),
+});
+
+const TEXT_FILE = /\.(md|txt)$/i;
+const JSON_FILE = /\.json$/i;
+
+/** The task of a project, or of `data`, `prompt` and `grader`. Undefined where the settings name some other task. */
+export async function projectTask(settings: Settings): Promise<Task | undefined> {
+  const { task, data, prompt, grader, set = {} } = settings;
+  const folder = task === undefined ? findProject(settings)?.folder : projectFolder(task);
+  const taskFile = folder && TASK_FILES.map((name) => join(folder, name)).find(existsSync);
+  const isOtherTask = task !== undefined && !folder;
+  if (isOtherTask || taskFile) {
+    const unused = Object.entries({ data, prompt, grader }).find(([, value]) => value !== undefined)?.[0];
+    const own = isOtherTask ? task : taskFile && shownPath(taskFile);
+    if (unused) throw new UsageError(`--${unused} stands in place of a task, so it can't be used with ${own}.`);
+    return taskFile ? loadTaskFile(taskFile, set) : undefined;
+  }
+  if (folder || data) return assemble(folder, settings);
+  if (prompt ?? grader) throw new UsageError("There are no examples to use that on. Pass --data <file>.");
+  const names = projectNames();
+  if (names.length > 0) throw new UsageError(`Which project? Pass --project with one of: ${names.join(", ")}.`);
+  return undefined;
+}
+
+async function assemble(folder: string | undefined, settings: Settings): Promise<Task> {
+  const { train, val, test, input, reveal, demonstrate, metric, schema: schemaName } = optionsOf(settings.set ?? {});
+  const files = filesOf(folder);
+  const found = settings.data ? await splitsOfSource(settings.data, settings.split) : folder && splitsInFolder(folder);
+  const data = { ...(found || {}), ...(train && { train }), ...(val && { val }), ...(test && { test }) };
+  if (Object.keys(data).length === 0) {
+    throw new UsageError(`${folder} has no examples. Add data/${basename(folder ?? "")}_test.jsonl, or pass --data.`);
+  }
+
+  const graders = gradersAt(graderFiles(files, settings.grader));
+  const promptFile = chosenPrompt(files("prompts/developer", TEXT_FILE), settings.prompt);
+  const prompt = promptFile === undefined ? undefined : { path: promptFile, text: readText(promptFile).trim() };
+  if (prompt?.text === "") throw new UsageError(`${prompt.path} is empty. Write the model's instructions in it.`);
+  const references = graders.references.filter(([name = ""]) => !listOf(reveal).includes(name));
+  const plan = { prompt, input, references, graderText: Object.values(graders.scoring.assets).join("\n") };
+  const promptOf = promptFrom(plan);
+
+  const schemaFile = chosenSchema(files("structured_outputs", /\.(json|py)$/i), schemaName);
+  const answer = schemaFile === undefined ? undefined : loadAnswerSchema(schemaFile);
+  const { tools, versions } = folder ? await loadTools(join(folder, "tools")) : { tools: {}, versions: {} };
+  const solve = graders.solver(answer?.json);
+  if (demonstrate && !solve) {
+    throw new UsageError("`demonstrate` needs a grader that compares the reply, or its fields, with a column.");
+  }
+  return anyTask<Record<string, unknown>, unknown, unknown>({
+    name: folder ? basename(folder) : defaultName(settings.data?.replace(/:(v\d+|latest)$/, "") ?? ""),
+    data,
+    example: rowSchema(plan, promptOf, graders.paths),
+    prompt: promptOf,
+    tools({ example }) {
+      const declared = toToolSpecs(example.tools, "The row").map((spec) => [spec.name, declaredTool(spec)]);
+      return { ...Object.fromEntries(declared), ...tools };
+    },
+    answer: answer?.schema,
+    ...graders.scoring,
+    ...(metric && { metric, passAt: metric === graders.scoring.metric ? graders.scoring.passAt : 1, reward: metric }),
+    solve,
+    demonstrate: demonstrate ? solve : undefined,
+    assets: {
+      ...graders.scoring.assets,
+      ...(prompt && { [`prompts/developer/${basename(prompt.path)}`]: prompt.text }),
+      ...(answer && { "structured_outputs/schema.json": JSON.stringify(answer.json, null, 2) }),
+    },
+    version: Object.keys(versions).length > 0 ? versions : undefined,
+  });
+}
+
+function optionsOf(given: Record<string, unknown>): z.infer<typeof optionsSchema> {
+  const known = Object.keys(optionsSchema.shape);
+  const unknown = Object.keys(given).find((key) => !known.includes(key));
+  if (unknown !== undefined) throw new UsageError(`A project has no option "${unknown}". ${suggest(unknown, known)}`);
+  const { data, error } = optionsSchema.safeParse(given);
+  if (data) return data;
+  throw new UsageError(`The option "${String(error.issues[0]?.path[0])}" is wrong. ${error.issues[0]?.message}.`);
+}
+
+type Files = (subfolder: string, ending: RegExp) => string[];
+
+const filesOf =
+  (folder: string | undefined): Files =>
+  (subfolder, ending) =>
+    folder === undefined ? [] : filesIn(join(folder, subfolder), ending);
+
+const filesIn = (folder: string, ending: RegExp): string[] =>
+  entriesIn(folder)
+    .filter((name) => ending.test(name) && !/^readme\./i.test(name))
+    .map((name) => shownPath(join(folder, name)));
+
+/** A path, or the name of one of the project's files with or without its ending. */
+function pick(kind: string, name: string, files: string[]): string {
+  const stem = (file: string) => basename(file, extname(file));
+  const own = files.find((file) => basename(file) === name || stem(file) === name);
+  if (own ?? existsSync(name)) return own ?? shownPath(name);
+  throw new UsageError(
+    `There is no ${kind} "${name}". ${files.length > 0 ? suggest(name, files.map(stem)) : "Give a file's path."}`,
+  );
+}
+
+function graderFiles(files: Files, chosen: Settings["grader"]): string[] {
+  const all = [...files("graders_saved", JSON_FILE), ...files("prompts/grader", TEXT_FILE)];
+  const picked = listOf(chosen).map((name) => pick("grader", name, all));
+  const used = chosen ? picked.flatMap((path) => (isFolder(path) ? filesIn(path, JSON_FILE) : [path])) : all;
+  if (used.length > 0) return used;
+  throw new UsageError(
+    "There is no grader, so a run would measure nothing. Pass --grader <file>, or put one in a project's graders_saved/.",
+  );
+}
+
+function chosenPrompt(files: string[], name: string | undefined): string | undefined {
+  if (name !== undefined) return pick("prompt", name, files);
+  if (files.length > 1) note(`The prompt is ${files.at(-1)}, the last of ${files.length}. --prompt chooses another.`);
+  return files.at(-1);
+}
+
+function chosenSchema(files: string[], name: string | undefined): string | undefined {
+  const schemas = files.filter((file) => JSON_FILE.test(file));
+  if (name !== undefined) return name === "none" ? undefined : pick("schema", name, schemas);
+  if (schemas.length > 1) throw new UsageError(`Choose a schema with --set schema=<name>: ${schemas.join(", ")}.`);
+  const [python] = schemas.length === 0 ? files : [];
+  if (!python) return schemas[0];
+  throw new UsageError(
+    `${python} is Python, and a project needs JSON Schema. In that folder, with your class for Model, run:\n` +
+      `  python -c "import json; from ${basename(python, ".py")} import Model; ` +
+      `print(json.dumps(Model.model_json_schema()))" > answer.json\nOr pass --set schema=none.`,
+  );
+}
