@@ -5,15 +5,15 @@ import { UsageError } from "../core/errors.js";
 import { suggest } from "../core/suggest.js";
 import { anyTask, type Task } from "../core/task.js";
 import { defaultName } from "../data/catalog.js";
-import { toToolSpecs } from "../data/messages.js";
 import { shownPath } from "../data/source.js";
 import { readText } from "../data/text.js";
 import { note } from "../system/progress.js";
-import { entriesIn, findProject, isFolder, projectFolder, projectNames, TASK_FILES } from "./folder.js";
+import { entriesIn, findProject, isFolder, projectNames, taskFileIn } from "./folder.js";
+import { loadAnswerSchema } from "./folder-answer.js";
 import { splitsInFolder, splitsOfSource } from "./folder-data.js";
 import { gradersAt } from "./folder-graders.js";
 import { promptFrom, rowSchema } from "./folder-prompt.js";
-import { declaredTool, loadAnswerSchema, loadTools } from "./folder-tools.js";
+import { loadTools } from "./folder-tools.js";
 import { listOf, type Settings } from "./settings.js";
 import { loadTaskFile } from "./task-file.js";
 
@@ -27,23 +27,26 @@ const optionsSchema = z.object({
 const TEXT_FILE = /\.(md|txt)$/i;
 const JSON_FILE = /\.json$/i;
 
-/** The task of a project, or of `data`, `prompt` and `grader`. Undefined where the settings name some other task. */
-export async function projectTask(settings: Settings): Promise<Task | undefined> {
-  const { task, data, prompt, grader, set = {} } = settings;
-  const folder = task === undefined ? findProject(settings)?.folder : projectFolder(task);
-  const taskFile = folder && TASK_FILES.map((name) => join(folder, name)).find(existsSync);
-  const isOtherTask = task !== undefined && !folder;
-  if (isOtherTask || taskFile) {
-    const unused = Object.entries({ data, prompt, grader }).find(([, value]) => value !== undefined)?.[0];
-    const own = isOtherTask ? task : taskFile && shownPath(taskFile);
-    if (unused) throw new UsageError(`--${unused} stands in place of a task, so it can't be used with ${own}.`);
-    return taskFile ? loadTaskFile(taskFile, set) : undefined;
-  }
-  if (folder || data) return assemble(folder, settings);
-  if (prompt ?? grader) throw new UsageError("There are no examples to use that on. Pass --data <file>.");
+/** The task of a project, or of `data`, `prompt` and `grader`, for settings that name no task. */
+export async function projectTask(settings: Settings): Promise<Task> {
+  const folder = findProject(settings)?.folder;
+  const taskFile = folder && taskFileIn(folder);
+  if (taskFile) return withData(await loadTaskFile(taskFile, settings.set ?? {}), settings);
+  if (folder || settings.data) return assemble(folder, settings);
+  if (settings.prompt ?? settings.grader) throw new UsageError("There are no examples. Pass --data <file> too.");
   const names = projectNames();
   if (names.length > 0) throw new UsageError(`Which project? Pass --project with one of: ${names.join(", ")}.`);
-  return undefined;
+  throw new UsageError("No task was named. Pass a task file, or make a project with `rollgym init <name>`.");
+}
+
+/** A task written in code, with the examples that `data` names in place of its own. */
+export async function withData(task: Task, { data, split, prompt, grader }: Settings): Promise<Task> {
+  if (prompt ?? grader) {
+    throw new UsageError(
+      `The task "${task.name}" has its own prompt and scorers, so --prompt and --grader can't apply.`,
+    );
+  }
+  return data === undefined ? task : { ...task, data: await splitsOfSource(data, split) };
 }
 
 async function assemble(folder: string | undefined, settings: Settings): Promise<Task> {
@@ -65,7 +68,7 @@ async function assemble(folder: string | undefined, settings: Settings): Promise
 
   const schemaFile = chosenSchema(files("structured_outputs", /\.(json|py)$/i), schemaName);
   const answer = schemaFile === undefined ? undefined : loadAnswerSchema(schemaFile);
-  const { tools, versions } = folder ? await loadTools(join(folder, "tools")) : { tools: {}, versions: {} };
+  const { tools, versions } = await loadTools(folder && join(folder, "tools"));
   const solve = graders.solver(answer?.json);
   if (demonstrate && !solve) {
     throw new UsageError("`demonstrate` needs a grader that compares the reply, or its fields, with a column.");
@@ -75,10 +78,7 @@ async function assemble(folder: string | undefined, settings: Settings): Promise
     data,
     example: rowSchema(plan, promptOf, graders.paths),
     prompt: promptOf,
-    tools({ example }) {
-      const declared = toToolSpecs(example.tools, "The row").map((spec) => [spec.name, declaredTool(spec)]);
-      return { ...Object.fromEntries(declared), ...tools };
-    },
+    tools,
     answer: answer?.schema,
     ...graders.scoring,
     ...(metric && { metric, passAt: metric === graders.scoring.metric ? graders.scoring.passAt : 1, reward: metric }),

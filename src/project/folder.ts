@@ -1,42 +1,44 @@
 import { existsSync, readdirSync, statSync } from "node:fs";
-import { basename, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { UsageError } from "../core/errors.js";
 import { suggest } from "../core/suggest.js";
 import type { Settings } from "./settings.js";
 
 export const PROJECTS = "projects";
-export const TASK_FILES = ["task.ts", "task.mts", "task.js", "task.mjs"];
+const TASK_FILES = ["task.ts", "task.mts", "task.js", "task.mjs"];
 
-export interface Project {
+interface Project {
   /** What finds it again from the current folder: its name, or its path where it lies elsewhere. */
   name: string;
   folder: string;
+  /** It was given where a task is. */
+  isTask?: boolean;
 }
 
 /**
- * The project that the settings mean: `project`, a folder given as the task, `PROJECT`, the current folder, or the only
- * one under `projects/`. The last two are no guess worth making where another task is named.
+ * The project that the settings mean: `project`, one given as the task, `PROJECT`, the current folder, or the only one
+ * under `projects/`. The last two are not guessed where the settings name a whole task themselves.
  */
-export function findProject({ project, task, data }: Settings): Project | undefined {
+export function findProject({ project, task, data, grader }: Settings): Project | undefined {
   if (project !== undefined) return named(project, "");
-  const asTask = task === undefined ? undefined : projectFolder(task);
-  if (asTask) return projectAt(asTask);
-
-  const namesTask = task !== undefined || data !== undefined;
+  if (task !== undefined) {
+    const isInProject = basename(resolve(task, "../..")) === PROJECTS && TASK_FILES.includes(basename(task));
+    const folder = folderOf(isInProject ? dirname(task) : task);
+    if (folder) return { ...projectAt(folder), isTask: !isInProject };
+  }
+  const standsAlone = task !== undefined || (data !== undefined && grader !== undefined);
   const chosen = process.env.PROJECT?.trim();
   // Other tools use a variable of this name, so it is an error only where nothing else says what to run.
-  if (chosen && (folderOf(chosen) || !(namesTask || isProject(".")))) return named(chosen, " (PROJECT names it)");
-  if (isProject(".")) return task === undefined ? projectAt(resolve()) : undefined;
+  if (chosen && (folderOf(chosen) || !(standsAlone || isProject(".")))) return named(chosen, " (PROJECT names it)");
+  if (standsAlone) return undefined;
+  if (isProject(".")) return projectAt(resolve());
   const names = projectNames();
   const only = names.length === 1 ? names[0] : names.find((name) => name === "default");
-  return namesTask || only === undefined ? undefined : named(only, "");
+  return only === undefined ? undefined : named(only, "");
 }
 
-/** The folder of the project with this name or path, if it can make a task. */
-export function projectFolder(name: string): string | undefined {
-  const folder = folderOf(name);
-  return folder && isProject(folder) ? folder : undefined;
-}
+export const taskFileIn = (folder: string): string | undefined =>
+  TASK_FILES.map((name) => join(folder, name)).find(existsSync);
 
 export const projectNames = (): string[] => entriesIn(PROJECTS).filter((name) => isProject(join(PROJECTS, name)));
 
@@ -53,8 +55,10 @@ function isProject(folder: string): boolean {
   return TASK_FILES.some(has) || (has("data") && ["graders_saved", "prompts/developer", "prompts/grader"].some(has));
 }
 
-function folderOf(name: string): string | undefined {
-  const candidates = [resolve(PROJECTS, name), ...(basename(resolve()) === name ? [resolve()] : []), resolve(name)];
+/** The folder of the project with this name or path. */
+export function folderOf(name: string): string | undefined {
+  const here = basename(resolve()) === name && isProject(".") ? [resolve()] : [];
+  const candidates = [resolve(PROJECTS, name), ...here, resolve(name)];
   return candidates.find(
     (folder) => isFolder(folder) && (isProject(folder) || existsSync(join(folder, "config.yaml"))),
   );
