@@ -50,9 +50,16 @@ export function estimate(moments: Moments, missing = 0): Estimate {
   if (count > 0 && isRate(moments)) return { mean: meanOf(moments), ...wilson(moments, 0, 1), missing };
   const student = estimateAmount(moments, missing);
   if (student.low === null || student.high === null) return student;
+  if (takesTwoValues(moments)) return { ...student, ...wilson(moments, min, max) };
   // Student's interval is too short on the side of a long tail, and has no width where all values agree.
   const skewed = min < max ? wilson(moments, min, max) : wilson(moments, Math.min(0, min), Math.max(1, max));
   return { ...student, low: Math.min(student.low, skewed.low), high: Math.max(student.high, skewed.high) };
+}
+
+/** Such as a reward of -1 or 2, which is a rate on another scale. Only then is the spread the most that it can be. */
+function takesTwoValues({ count, sum, squares, min, max }: Moments): boolean {
+  const most = (sum - count * min) * (max - sum / count);
+  return count >= 10 && min < max && squares > most * (1 - 1e-9);
 }
 
 /** Student's interval, for amounts such as tokens and dollars, whose being under 1 says nothing of their range. */

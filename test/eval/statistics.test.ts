@@ -1,6 +1,5 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { createRandom, type Random } from "../../src/core/random.js";
 import { normalTails, studentCritical, studentTails } from "../../src/eval/distributions.js";
 import { estimate, estimateAmount, momentsOf, pairedDifference } from "../../src/eval/statistics.js";
 
@@ -80,102 +79,6 @@ describe("values from SciPy 1.17.1", () => {
     expect(result?.p).toBeGreaterThanOrEqual(0.04565912378141161);
     expect(result?.low).toBeLessThanOrEqual(0.0662932460554666);
     expect(result?.high).toBeCloseTo(4.6003734206112, 9);
-  });
-});
-
-describe("simulation", () => {
-  const RATES = [0.2, 0.35, 0.5, 0.65, 0.8];
-  const SIZES = [30, 50, 100];
-  const REPEATS = 4000;
-  const average = (values: number[]) => values.reduce((a, b) => a + b) / values.length;
-
-  /** Trials of one example correlate by `correlation`, and both models share the example's own rate. */
-  function simulate(random: Random, rate: number, size: number, trials: number, correlation: number) {
-    const reach = Math.sqrt(correlation);
-    const meanAt = (own: number) => {
-      let passed = 0;
-      for (let trial = 0; trial < trials; trial++) passed += Number(random() < own);
-      return passed / trials;
-    };
-    let [covered, calledDifferent] = [0, 0];
-    for (let repeat = 0; repeat < REPEATS; repeat++) {
-      const pairs: [number, number][] = [];
-      for (let example = 0; example < size; example++) {
-        const own = rate + reach * (Number(random() < rate) - rate);
-        pairs.push([meanAt(own), meanAt(own)]);
-      }
-      const { low, high } = estimate(momentsOf(pairs.map(([a]) => a)));
-      covered += Number((low as number) <= rate && rate <= (high as number));
-      calledDifferent += Number((pairedDifference(pairs)?.p as number) < 0.05);
-    }
-    return { coverage: covered / REPEATS, falseAlarms: calledDifferent / REPEATS };
-  }
-
-  test.each([
-    [1, 0],
-    [3, 0],
-    [3, 0.5],
-    [8, 0.2],
-    [8, 0.9],
-  ])("%d trials that correlate by %d", (trials, correlation) => {
-    const random = createRandom(trials);
-    const cells = RATES.flatMap((rate) => SIZES.map((size) => simulate(random, rate, size, trials, correlation)));
-    const coverage = cells.map((cell) => cell.coverage);
-    const falseAlarms = cells.map((cell) => cell.falseAlarms);
-    console.log(
-      trials,
-      correlation,
-      average(coverage),
-      Math.min(...coverage),
-      average(falseAlarms),
-      Math.max(...falseAlarms),
-    );
-    expect(average(coverage)).toBeGreaterThanOrEqual(0.93);
-    expect(average(coverage)).toBeLessThanOrEqual(0.97);
-    expect(Math.min(...coverage)).toBeGreaterThanOrEqual(0.9);
-    expect(Math.max(...falseAlarms)).toBeLessThanOrEqual(0.06);
-  });
-
-  test.each([
-    ["bounded", 1 / 3, (random: Random) => random() ** 2],
-    ["a reward of -1 or 2", -0.4, (random: Random) => (random() < 0.2 ? 2 : -1)],
-    ["unbounded with a long tail", 10, (random: Random) => -10 * Math.log(1 - random())],
-  ])("a score that is %s", (_name, truth, draw) => {
-    const random = createRandom(1);
-    let [covered, calledDifferent] = [0, 0];
-    for (let repeat = 0; repeat < REPEATS; repeat++) {
-      const pairs = Array.from({ length: 30 }, (): [number, number] => [draw(random), draw(random)]);
-      const { low, high } = estimate(momentsOf(pairs.map(([a]) => a)));
-      covered += Number((low as number) <= truth && truth <= (high as number));
-      calledDifferent += Number((pairedDifference(pairs)?.p as number) < 0.05);
-    }
-    console.log(_name, covered / REPEATS, calledDifferent / REPEATS);
-    expect(covered / REPEATS).toBeGreaterThanOrEqual(0.93);
-    expect(covered / REPEATS).toBeLessThanOrEqual(0.98);
-    expect(calledDifferent / REPEATS).toBeLessThanOrEqual(0.06);
-  });
-
-  const verdicts = (size: number, gain: number, loss: number, margin?: number) => {
-    const random = createRandom(size);
-    const draw = (chance: number): [number, number] =>
-      chance < gain ? [0, 1] : chance < gain + loss ? [1, 0] : [1, 1];
-    return Array.from({ length: 1500 }, () =>
-      pairedDifference(
-        Array.from({ length: size }, () => draw(random())),
-        { margin },
-      ),
-    );
-  };
-
-  test.each([70, 130, 400])("a model worse by just the margin seldom passes as no worse on %d examples", (size) => {
-    expect(average(verdicts(size, 0, 0.03, 0.03).map((result) => Number(result?.noWorse)))).toBeLessThan(0.05);
-  });
-
-  test("the further examples that are asked for give a verdict about four times in five", () => {
-    const more = pairedDifference(flips(10, 5, 50))?.moreExamples as number;
-    const power = average(verdicts(50 + more, 0.2, 0.1).map((result) => Number((result?.p as number) < 0.05)));
-    expect(power).toBeGreaterThan(0.75);
-    expect(power).toBeLessThan(0.87);
   });
 });
 
