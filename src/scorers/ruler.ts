@@ -47,6 +47,7 @@ export function ruler<Row, Snapshot>(options: RulerOptions<Row> = {}): ScoreFunc
       rubricFor(options, example);
     },
     async score({ example, group, models, signal }) {
+      if (group.length === 1) return [{ value: null, reason: "no other rollout of its group could be scored" }];
       // Seeds repeat when a run does, and ids may not: so the same group gets the same order, and its cached verdict.
       const random = createRandom(deriveSeed("ruler", ...group.map(({ seed }) => seed)));
       const order = shuffled(group, random);
