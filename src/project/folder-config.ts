@@ -1,3 +1,4 @@
+import { dirname, resolve } from "node:path";
 import { findConfig, readConfig } from "./config.js";
 import { findProject, folderOf } from "./folder.js";
 import type { Settings } from "./settings.js";
@@ -22,12 +23,13 @@ export async function locateConfig(named: Settings, chosen: string | undefined):
 
   const own = chosen ?? findConfig([project.folder]);
   const { path, config } = first && (own ?? shared) === shared ? first : await read(own ?? shared);
-  // A project that was asked for borrows the current folder's models and prices, and not its task.
+  // A project that was asked for takes another config's models and prices, and not its task.
+  const isBorrowed = dirname(resolve(path)) !== project.folder;
   const { task: _task, data: _data, prompt: _prompt, grader: _grader, set: _set, ...general } = config;
   const { task: _name, ...untasked } = named;
   return {
     path,
-    config: own === undefined && isSaid ? general : config,
+    config: isSaid && isBorrowed && (config.task ?? config.data) ? general : config,
     named: { ...(project.isTask ? untasked : named), project: project.name },
   };
 }

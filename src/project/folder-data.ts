@@ -1,11 +1,13 @@
 import { basename, join } from "node:path";
 import { UsageError } from "../core/errors.js";
+import type { Task } from "../core/task.js";
 import { HUB_DATA, hubSplitNames } from "../data/hub-split.js";
 import { DATA_FILE } from "../data/rows.js";
 import { isHubName, shownPath } from "../data/source.js";
 import { lastWordOf, usualSplit } from "../data/split-names.js";
 import { findVersion, VERSION_NAME } from "../data/versions.js";
 import { entriesIn } from "./folder.js";
+import type { Settings } from "./settings.js";
 
 // The evals template writes these beside the data that they were made from.
 const RFT_COPY = /^rft_[a-z]+_[0-9a-f-]{32,}\./;
@@ -37,4 +39,14 @@ export async function splitsOfSource(source: string, asked?: string): Promise<Re
   const chosen = asked ?? HUB_DATA.exec(source)?.[4];
   const names = chosen ? [asked ?? usualSplit(chosen) ?? "train"] : await hubSplitNames(source);
   return Object.fromEntries((names.length > 0 ? names : ["train"]).map((split) => [split, source]));
+}
+
+/** A task written in code, with the examples that `data` names in place of its own. */
+export async function withData(task: Task, { data, split, prompt, grader }: Settings): Promise<Task> {
+  if (prompt ?? grader) {
+    throw new UsageError(
+      `The task "${task.name}" has its own prompt and scorers, so --prompt and --grader can't apply.`,
+    );
+  }
+  return data === undefined ? task : { ...task, data: await splitsOfSource(data, split) };
 }

@@ -10,7 +10,7 @@ import { readText } from "../data/text.js";
 import { note } from "../system/progress.js";
 import { entriesIn, findProject, isFolder, projectNames, taskFileIn } from "./folder.js";
 import { loadAnswerSchema } from "./folder-answer.js";
-import { splitsInFolder, splitsOfSource } from "./folder-data.js";
+import { splitsInFolder, splitsOfSource, withData } from "./folder-data.js";
 import { gradersAt } from "./folder-graders.js";
 import { promptFrom, rowSchema } from "./folder-prompt.js";
 import { loadTools } from "./folder-tools.js";
@@ -37,16 +37,6 @@ export async function projectTask(settings: Settings): Promise<Task> {
   const names = projectNames();
   if (names.length > 0) throw new UsageError(`Which project? Pass --project with one of: ${names.join(", ")}.`);
   throw new UsageError("No task was named. Pass a task file, or make a project with `rollgym init <name>`.");
-}
-
-/** A task written in code, with the examples that `data` names in place of its own. */
-export async function withData(task: Task, { data, split, prompt, grader }: Settings): Promise<Task> {
-  if (prompt ?? grader) {
-    throw new UsageError(
-      `The task "${task.name}" has its own prompt and scorers, so --prompt and --grader can't apply.`,
-    );
-  }
-  return data === undefined ? task : { ...task, data: await splitsOfSource(data, split) };
 }
 
 async function assemble(folder: string | undefined, settings: Settings): Promise<Task> {
