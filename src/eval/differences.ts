@@ -1,6 +1,8 @@
 import type { DataVersion } from "../core/example.js";
 import { canonicalJson } from "../core/hash.js";
 import { EVAL_PASS } from "../runs/format.js";
+import { parseLine } from "../runs/jsonl.js";
+import { asText } from "../scorers/fields.js";
 import { type Contender, modelOf } from "./contenders.js";
 
 // What sets the rows of a leaderboard apart, other than their models.
@@ -19,20 +21,24 @@ export function dataOf({ runs: [{ manifest }], pass }: Contender): DataVersion |
 export function settingsOf(contender: Contender): Record<string, string> {
   const { kind, fingerprint, roles, settings, task } = contender.runs[0].manifest;
   const parts = Object.entries(fingerprint).filter(([name]) =>
-    kind === "eval"
-      ? name !== "model" && !name.startsWith("data ")
-      : PART_OF_TASK.test(name) || SAMPLING.includes(name),
+    kind === "eval" ? !/^(model$|definition$|data )/.test(name) : PART_OF_TASK.test(name) || SAMPLING.includes(name),
   );
   const judges = Object.entries(roles).flatMap(([role, model]) => (role === "user" ? [] : [[`${role} model`, model]]));
   const data = dataOf(contender);
   return {
-    ...Object.fromEntries([...parts, ...judges]),
+    ...Object.fromEntries([...parts, ...judges, ...definitionOf(fingerprint)]),
     ...(data && { data: data.hash }),
     // A training run's own temperature is that of its training samples.
     ...(kind === "train" && { temperature: String(settings.evalTemperature ?? (settings.evalTrials === 1 ? 0 : 1)) }),
     seed: String(settings.seed ?? 0),
     reward: typeof settings.reward === "string" ? settings.reward : canonicalJson(task.reward),
   };
+}
+
+/** What the config says of a hosted model, besides which one it is. */
+function definitionOf({ definition = "{}" }: Record<string, string>): [string, string][] {
+  const { model: _model, ...facts } = parseLine<Record<string, unknown>>(Buffer.from(definition)) ?? {};
+  return Object.entries(facts).map(([name, value]) => [name, asText(value)]);
 }
 
 /** For each setting that is not the same everywhere, its value in each row: null where it is unset. */

@@ -24,7 +24,11 @@ export function measureModels<Row, State, Snapshot>(
     const measured = new Map<string, Contender>();
     for (const [index, name] of names.entries()) {
       const stored = listRuns().runs.filter(({ manifest }) => manifest.status === "done");
-      const [usable] = pooled(stored.flatMap((run) => resultsOf(run, ids[index] as string)).filter(isUsable));
+      const { definition } = session.models.details(name);
+      const alike = stored.filter(
+        ({ manifest }) => !definition || manifest.fingerprint.definition === canonicalJson(definition),
+      );
+      const [usable] = pooled(alike.flatMap((run) => resultsOf(run, ids[index] as string)).filter(isUsable));
       if (!usable) note(`Evaluating ${name}, which has no result on the task as it is now.`);
       measured.set(name, usable ?? { runs: [findRun((await evaluateIn(session, name)).run)], pass: EVAL_PASS });
     }

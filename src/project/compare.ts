@@ -4,12 +4,14 @@ import { UsageError } from "../core/errors.js";
 import { type Comparison, compareRuns } from "../eval/compare.js";
 import { type Contender, findContenders, modelOf, nameOf, pooled } from "../eval/contenders.js";
 import { checkpointName, findCheckpoint, listCheckpoints } from "../runs/checkpoints.js";
-import { findRun, runIds } from "../runs/folder.js";
+import { findRun, listRuns, type Run, runIds } from "../runs/folder.js";
 import { FILES } from "../runs/format.js";
 import { type Entry, type Lineup, projectLineup, projectRuns } from "./compare-lineup.js";
 import { measureModels } from "./compare-models.js";
 import { type Options, withSession } from "./session.js";
-import { listOf } from "./settings.js";
+import { listOf, type Settings } from "./settings.js";
+
+const HAS_PROVIDER = /^(openai|azure|anthropic|hf)\/|^run\/.*@/;
 
 export type CompareOptions<Row = unknown, State = unknown, Snapshot = unknown> = Options<Row, State, Snapshot> & {
   /** Runs, passes such as `<run>:trained`, and models such as `run/<id>@10`. By default, the project's models. */
@@ -40,10 +42,12 @@ export async function compare<Row, State, Snapshot>(
   const configured = await withSession(settings, async (session) => session.settings);
   const task = typeof settings.task === "object" ? settings.task.name : undefined;
   const ofProject = () => projectRuns(configured, task);
-  const lineup =
-    runs.length + listOf(model).length > 0 ? namedLineup(runs, checkpoints) : projectLineup(ofProject(), configured);
+  const isModel = (name: string): boolean => namesModel(name, configured);
+  const isNamed = runs.length + listOf(model).length > 0;
+  const lineup = isNamed ? namedLineup(runs, isModel, checkpoints) : projectLineup(ofProject(), configured);
   lineup.entries.push(...listOf(model));
-  if (baseline !== undefined && !lineup.entries.some((entry) => goesBy(entry, baseline))) {
+  const isBaseline = (entry: Entry): boolean => baseline !== undefined && goesBy(entry, baseline, lineup.anchor);
+  if (baseline !== undefined && !lineup.entries.some(isBaseline)) {
     lineup.entries.unshift(...(isModel(baseline) ? [baseline] : findContenders(baseline).slice(-1)));
   }
 
@@ -54,7 +58,7 @@ export async function compare<Row, State, Snapshot>(
     typeof entry === "string" ? (measured?.get(entry) as Contender) : entry;
   const distinct = [...new Map(lineup.entries.map(resolved).map((each) => [nameOf(each), each])).values()];
   const contenders = pool ? pooled(distinct) : distinct;
-  const baselines = lineup.entries.filter((entry) => baseline !== undefined && goesBy(entry, baseline)).map(resolved);
+  const baselines = lineup.entries.filter(isBaseline).map(resolved);
   const index = baseline === undefined ? undefined : baselineIndex(contenders, baseline, baselines);
   const comparison = compareRuns(contenders, { scores: listOf(score), baseline: index, margin, perExample });
   if (checkpoints && contenders.some(({ pass, runs }) => pass.startsWith("test/") || runs[0].manifest.data.test)) {
@@ -63,11 +67,17 @@ export async function compare<Row, State, Snapshot>(
   return comparison;
 }
 
-/** A bare word is always a run here, so that a mistyped id is never sent to a provider as a model's name. */
-const isModel = (name: string): boolean =>
-  /^(openai|azure|anthropic|hf)\/|^run\/.*@/.test(name) && !existsSync(join(name, FILES.manifest));
+/** A bare word is a model only where it is known as one, so that a mistyped run id never reaches a provider. */
+function namesModel(name: string, { models = {}, model, comparisonModel }: Settings): boolean {
+  if (HAS_PROVIDER.test(name)) return !existsSync(join(name, FILES.manifest));
+  const evaluated = listRuns().runs.flatMap(({ manifest }) => [manifest.model, manifest.settings.model]);
+  const known = [...Object.keys(models), ...listOf(model), ...listOf(comparisonModel), ...evaluated];
+  return spellings(name).some((spelling) => known.includes(spelling));
+}
 
-function namedLineup(names: string[], everyCheckpoint = false): Lineup {
+const spellings = (name: string): string[] => [name, `openai/${name}`, `hf/${name}`];
+
+function namedLineup(names: string[], isModel: (name: string) => boolean, everyCheckpoint = false): Lineup {
   const entries = names.flatMap((name): Entry[] => {
     if (isModel(name)) return [name];
     const contenders = findContenders(name);
@@ -85,14 +95,18 @@ function namedLineup(names: string[], everyCheckpoint = false): Lineup {
   return { entries, anchor };
 }
 
-/** By its model, with or without `openai/`; by its stage, such as `base`; or by its run. */
-function goesBy(entry: Entry, name: string): boolean {
+/** By its model, by its stage in training, such as `base`, or by its run. */
+function goesBy(entry: Entry, name: string, anchor?: Run): boolean {
   const model = typeof entry === "string" ? entry : modelOf(entry);
-  if ([name, `openai/${name}`, `hf/${name}`].includes(model)) return true;
-  if (typeof entry === "string" || isModel(name)) return false;
+  if (spellings(name).includes(model) || spellings(model).includes(name)) return true;
+  if (typeof entry === "string") return name === "base" && model === anchor?.manifest.model;
   if (entry.pass === `test/${name}`) return true;
-  const mayBeRun = name === "latest" || /[:/\\]/.test(name) || runIds().some((id) => id.includes(name));
-  const meant = mayBeRun ? findContenders(name).at(-1) : undefined;
+  const mayBeRun =
+    name === "latest" ||
+    /^run\/|:/.test(name) ||
+    existsSync(join(name, FILES.manifest)) ||
+    runIds().some((id) => id.includes(name));
+  const meant = mayBeRun && !HAS_PROVIDER.test(name) ? findContenders(name).at(-1) : undefined;
   return meant?.pass === entry.pass && entry.runs.some(({ id }) => id === meant.runs[0].id);
 }
 
