@@ -2,7 +2,7 @@ import { execFile, spawn } from "node:child_process";
 import { existsSync, rmSync, statfsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
-import { FatalError, messageOf } from "../core/errors.js";
+import { FatalError, isFatalError, messageOf } from "../core/errors.js";
 import { hashOf } from "../core/hash.js";
 import { writeJsonAtomic } from "./files.js";
 import { waitForLock } from "./lock.js";
@@ -17,6 +17,8 @@ export interface PythonEnvironment {
   requirements: string[];
   /** Python code that must run before the environment counts as ready. */
   check?: string;
+  /** Stops an install. The next call starts it afresh. */
+  signal?: AbortSignal;
 }
 
 const TORCH_CPU_INDEX = "https://download.pytorch.org/whl/cpu";
@@ -90,10 +92,10 @@ const pythonIn = (folder: string): string =>
 // The interpreter is a link, which breaks when the Python that it was made from is removed.
 const isBuilt = (folder: string): boolean => existsSync(join(folder, "ready.json")) && existsSync(pythonIn(folder));
 
-async function build({ name, requirements, check }: PythonEnvironment, folder: string): Promise<void> {
+async function build({ name, requirements, check, signal }: PythonEnvironment, folder: string): Promise<void> {
   const base = await basePython();
   const python = pythonIn(folder);
-  const run = (command: string, args: string[]) => runStep(`Setting up Python (${name})`, command, args);
+  const run = (command: string, args: string[]) => runStep(`Setting up Python (${name})`, command, args, signal);
   const pip = (...args: string[]) =>
     run(python, ["-c", RUN_MODULE, "pip", "install", "--no-input", "--disable-pip-version-check", ...args]);
   // Whatever is here was left by an interrupted install.
@@ -108,13 +110,17 @@ async function build({ name, requirements, check }: PythonEnvironment, folder: s
     if (linuxTorch && !cuda) {
       // PyPI's Linux build brings several gigabytes of CUDA libraries, so it is only the second choice.
       await pip("--no-deps", "--retries=1", "--timeout=8", `--index-url=${TORCH_CPU_INDEX}`, torch).catch(() => {
-        note("PyTorch's index of CPU builds cannot be reached. Using pip's usual index, where torch may take 6 GB.");
+        signal?.throwIfAborted();
+        note("PyTorch's index of CPU builds cannot be reached, so torch comes from pip's usual index.");
+        requireSpace(folder, GIGABYTES.cudaTorch);
       });
     }
     if (requirements.length) await pip("--", ...requirements);
     if (check) await run(python, ["-c", WITHOUT_CWD + check]);
   } catch (error) {
     rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
+    signal?.throwIfAborted();
+    if (isFatalError(error)) throw error;
     const mend = /No space left/.test(messageOf(error))
       ? "Free some disk space, or set ROLLGYM_CACHE to a folder on another disk."
       : "Mend the cause and run the command again, or name a Python that has the packages in ROLLGYM_PYTHON.";
@@ -133,8 +139,8 @@ function requireSpace(folder: string, gigabytes: number): void {
 }
 
 /** Runs a command, showing its latest line. A failure carries the end of its output. */
-function runStep(title: string, command: string, args: string[]): Promise<void> {
-  const child = spawn(command, args, { stdio: ["ignore", "pipe", "pipe"], timeout: STEP_MINUTES * 60_000 });
+function runStep(title: string, command: string, args: string[], signal?: AbortSignal): Promise<void> {
+  const child = spawn(command, args, { signal, stdio: ["ignore", "pipe", "pipe"], timeout: STEP_MINUTES * 60_000 });
   const started = Date.now();
   let output = "";
   // An index's address may hold a password or a token.
@@ -154,9 +160,9 @@ function runStep(title: string, command: string, args: string[]): Promise<void> 
   const timer = setInterval(show, 250);
   return new Promise<void>((resolve, reject) => {
     child.on("error", reject);
-    child.on("close", (code, signal) => {
+    child.on("close", (code, killer) => {
       if (code === 0) resolve();
-      else reject(new Error(signal ? `${lastLines(8)}\nStopped by ${signal}.` : lastLines(8)));
+      else reject(new Error(killer ? `${lastLines(8)}\nStopped by ${killer}.` : lastLines(8)));
     });
   }).finally(() => clearInterval(timer));
 }

@@ -4,7 +4,6 @@ import json
 import os
 import queue
 import signal
-import sys
 import threading
 import time
 import traceback
@@ -58,8 +57,10 @@ class Channel:
     def _read(self) -> None:
         """The pipe closes however the parent ends, and torch lets this thread run in the middle of a computation."""
         try:
-            for line in sys.stdin.buffer:
-                self._inbox.put(line)
+            # Not `sys.stdin`: Python aborts if a thread holds that one when it exits, which hides the real error.
+            with os.fdopen(os.dup(0), "rb") as lines:
+                for line in lines:
+                    self._inbox.put(line)
         finally:
             os._exit(0)
 

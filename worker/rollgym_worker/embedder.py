@@ -11,7 +11,7 @@ from transformers.utils import cached_file
 
 from .errors import UsageError
 from .hardware import choose_device
-from .loading import explained, pretrained
+from .loading import explained, load_tokenizer, pretrained
 
 BATCH_TOKENS = 4096
 POOLING_FLAGS = {
@@ -29,9 +29,10 @@ class Embedder:
         with explained(name):
             model = pretrained(transformers.AutoModel, name, dtype=torch.float32)
             self._model = model.to(choose_device(device)).eval()
-            self._tokenizer = pretrained(transformers.AutoTokenizer, name, padding_side="right")
+            self._tokenizer = load_tokenizer(name)
             self._modes = _pooling_modes(name)
             settings = _settings(name, "sentence_bert_config.json") or {}
+        self._tokenizer.padding_side = "right"
         if self._tokenizer.pad_token is None:
             self._tokenizer.pad_token = self._tokenizer.eos_token
         positions = getattr(model.config, "max_position_embeddings", 512)
@@ -64,7 +65,7 @@ def _settings(name: str, file: str) -> Any:
 
 
 def _pooling_modes(name: str) -> list[str]:
-    modes = []
+    modes: list[str] = []
     for stage in _settings(name, "modules.json") or []:
         kind = stage["type"].rpartition(".")[2]
         if kind == "Pooling":

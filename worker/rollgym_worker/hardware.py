@@ -25,6 +25,11 @@ def choose_device(name: str | None) -> torch.device:
     return torch.device(wanted)
 
 
+def describe_hardware(cache: Path) -> dict[str, str]:
+    device = choose_device(None)
+    return {"torch": str(torch.__version__), "device": str(device), "precision": fastest_precision(device, cache)}
+
+
 def fastest_precision(device: torch.device, cache: Path) -> str:
     """Measured once a machine: bf16 is several times faster than fp32 on some processors, and far slower on others."""
     machine = f"{platform.node()} {_processor(device)} torch {torch.__version__}"
@@ -77,7 +82,12 @@ def free_bytes(device: torch.device) -> int:
         return torch.cuda.mem_get_info(device)[0] + held_unused
     if device.type == "mps":
         return max(0, torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory())
-    return psutil.virtual_memory().available
+    available = psutil.virtual_memory().available
+    # A container is killed at its own limit, whatever the host has. With none, the file says "max".
+    with contextlib.suppress(OSError, ValueError):
+        limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
+        return max(0, min(available, limit - psutil.Process().memory_info().rss))
+    return available
 
 
 def peak_bytes(device: torch.device) -> int:
@@ -91,5 +101,7 @@ def peak_bytes(device: torch.device) -> int:
 
 
 def release_cached_memory(device: torch.device) -> None:
-    if device.type != "cpu":
-        torch.accelerator.empty_cache() if device.type == "cuda" else torch.mps.empty_cache()
+    if device.type == "cuda":
+        torch.cuda.empty_cache()
+    elif device.type == "mps":
+        torch.mps.empty_cache()

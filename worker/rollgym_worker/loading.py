@@ -38,6 +38,12 @@ def load_causal_model(name: str, device: torch.device, dtype: torch.dtype, *, in
         return (model if device.type == "cuda" else model.to(device)).eval().requires_grad_(False)
 
 
+def load_tokenizer(name: str) -> Any:
+    # Not from the cache alone: where only the weights were downloaded, that can give an empty tokenizer.
+    with explained(name):
+        return transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+
+
 def pretrained(kind: Any, name: str, **options: Any) -> Any:
     """A model that was downloaded before starts without the network. Code in a model's repository is never run."""
     try:

@@ -3,12 +3,11 @@
 from pathlib import Path
 
 import torch
-import transformers
 from safetensors import SafetensorError
 
 from .adapter import read_adapter
 from .errors import FatalError
-from .loading import explained, load_causal_model, pretrained
+from .loading import load_causal_model, load_tokenizer
 from .projections import adaptable_modules, shape_of
 
 
@@ -20,8 +19,7 @@ def merge_adapter(name: str, adapter: str, folder: str) -> None:
     model = load_causal_model(name, torch.device("cpu"), torch.float32)
     # PEFT only warns about an adapter that does not fit.
     read_adapter(Path(adapter), name, {path: shape_of(module) for path, module in adaptable_modules(model).items()})
-    with explained(name):
-        tokenizer = pretrained(transformers.AutoTokenizer, name)
+    tokenizer = load_tokenizer(name)
     merged = PeftModel.from_pretrained(model, adapter, torch_device="cpu").merge_and_unload(safe_merge=True)
     try:
         merged.save_pretrained(folder)

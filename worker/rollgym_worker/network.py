@@ -16,7 +16,7 @@ from .errors import UsageError
 from .fused import FusedDecoder, can_fuse, checkpointed
 from .hardware import free_bytes
 from .plan import Branch, Indices, Plan
-from .projections import Pairs, Projection, adaptable_modules, can_prepack, head_logits, shape_of
+from .projections import Pairs, Projection, Site, adaptable_modules, can_prepack, head_logits, shape_of
 
 
 class Network:
@@ -36,6 +36,8 @@ class Network:
         project = partial(Projection, dtype=self.dtype, prepack=spare_memory and can_prepack(self.device, self.dtype))
         modules = adaptable_modules(model)
         self.shapes = {path: shape_of(module) for path, module in modules.items()}
+        self.projections: dict[Site, Projection] = {}
+        self.fused: FusedDecoder | None = None
         self._pairs: Pairs = {}
         self._head = project([model.get_output_embeddings()])
         self._head_input = self._head_output = torch.empty(0)
@@ -45,7 +47,6 @@ class Network:
         with torch.no_grad():
             probe = self._finished_logits(torch.ones(1, self._head.shape[1], device=self.device))
             self._head_is_last = torch.equal(probe, self._head_output[0])
-            self.fused: FusedDecoder | None = None
             self.packs_trees = _has_only_full_attention(self.config) and (
                 self._try_fusing(project) or self._try_tree_attention()
             )

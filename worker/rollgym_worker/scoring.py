@@ -106,7 +106,8 @@ class Scorer:
         weights = torch.tensor([weight for each in batch for weight in each.weights], dtype=torch.float32).to(device)
         sampled = torch.tensor([value for each in batch for value in each.sampled], dtype=torch.float32).to(device)
         logprobs = torch.empty_like(weights)
-        total, hidden_grads = 0.0, []
+        total = 0.0
+        hidden_grads: list[Tensor] = []
         # Logits are by far the widest tensor, so a few rows at a time go through the head and back.
         step = max(1, LOGITS_AT_ONCE[device.type] // self.network.vocabulary)
         for start in range(0, len(hidden), step):

@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 
 import torch
 
@@ -10,6 +11,7 @@ from .channel import Channel, Message
 from .embedder import Embedder
 from .engine import Engine
 from .generation import Generation
+from .hardware import describe_hardware
 from .merge import merge_adapter
 
 
@@ -20,6 +22,7 @@ def serve(channel: Channel, options: Message) -> None:
     embedder = cache(lambda: Embedder(options["model"], options.get("device")))
     tools: dict[str, Callable[[Message], object]] = {
         "embed": lambda request: embedder().embed(request["texts"]),
+        "hardware": lambda _: describe_hardware(Path(options["precisionCache"])),
         "merge": lambda request: merge_adapter(options["model"], request["adapter"], request["folder"]),
     }
     failure: Exception | None = None

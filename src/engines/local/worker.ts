@@ -41,10 +41,11 @@ const TUNING = {
 export class Worker {
   readonly #options: WorkerOptions;
   readonly #pending = new Map<number, Pending>();
+  /** Aborted with the reason why no more calls can be answered. */
+  readonly #ended = new AbortController();
   #started: Promise<ChildProcessWithoutNullStreams> | undefined;
   #child: ChildProcessWithoutNullStreams | undefined;
   #exited: Promise<void> | undefined;
-  #failure: unknown;
   #lastId = 0;
   #silentSeconds = 0;
   #loadingSeconds: number | undefined = 0;
@@ -62,7 +63,7 @@ export class Worker {
   /** Calls reach the worker in the order in which they are made. */
   async call<Result>(method: string, request: object, signal?: AbortSignal): Promise<Result> {
     signal?.throwIfAborted();
-    if (this.#failure) throw this.#failure;
+    this.#ended.signal.throwIfAborted();
     const id = ++this.#lastId;
     const answer = new Promise((resolve, reject) => this.#pending.set(id, { resolve, reject }));
     const abort = () => {
@@ -98,8 +99,8 @@ export class Worker {
   }
 
   async #start(): Promise<ChildProcessWithoutNullStreams> {
-    const python = await ensurePython(workerEnvironment(this.#options));
-    if (this.#failure) throw this.#failure;
+    const python = await ensurePython({ ...workerEnvironment(this.#options), signal: this.#ended.signal });
+    this.#ended.signal.throwIfAborted();
     const options = { ...this.#options, precisionCache: join(cacheFolder(), "precision.json") };
     const threads = options.threads ? { OMP_NUM_THREADS: String(options.threads) } : {};
     const child = spawn(python, ["-X", "faulthandler", join(workerFolder, "main.py"), JSON.stringify(options)], {
@@ -153,10 +154,10 @@ export class Worker {
   }
 
   #end(failure: unknown): void {
-    this.#failure ??= failure;
+    this.#ended.abort(failure);
     clearInterval(this.#watchdog);
     this.#child?.kill("SIGKILL");
-    for (const pending of this.#pending.values()) pending.reject(this.#failure);
+    for (const pending of this.#pending.values()) pending.reject(this.#ended.signal.reason);
   }
 }
 
