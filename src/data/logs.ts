@@ -2,6 +2,7 @@ import { UsageError } from "../core/errors.js";
 import { hashOf } from "../core/hash.js";
 import type { Message, ToolSpec } from "../core/model.js";
 import { note } from "../system/progress.js";
+import { structureIn } from "./cells.js";
 import { idCell } from "./identity.js";
 import { isRecord } from "./json.js";
 import { toMessages, toToolSpecs } from "./messages.js";
@@ -111,7 +112,7 @@ function exampleOf({ messages: all, tools, metadata }: Conversation, id: string)
   return {
     id,
     question: opening.map(({ content }) => content).join("\n\n"),
-    answer: exchange.findLast(({ role, content }) => role === "assistant" && content.trim())?.content ?? "",
+    answer: answerIn(exchange),
     goal: goalOf(said),
     user_messages: said,
     tool_calls: messages
@@ -121,6 +122,15 @@ function exampleOf({ messages: all, tools, metadata }: Conversation, id: string)
     ...(tools.length > 0 && { tools }),
     ...(metadata !== undefined && { metadata }),
   };
+}
+
+/** The agent's last words, or what it passed to the tool that it ended on. */
+function answerIn(exchange: Message[]): string {
+  const last = exchange.findLast((message) => message.role === "assistant");
+  const input = last?.toolCalls?.at(-1)?.arguments;
+  if (input === undefined) return last?.content ?? "";
+  const { answer } = fields(structureIn(input));
+  return typeof answer === "string" ? answer : input;
 }
 
 /** Made of the user's own words only, so that a simulated user cannot give away what the agent should find. */

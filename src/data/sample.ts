@@ -14,11 +14,17 @@ export async function sampleDataset(dataset: Dataset, options: { size: number; s
   ranked.sort((a, b) => a.rank - b.rank || (a.id < b.id ? -1 : 1));
   const chosen = new Set(ranked.slice(0, size).map(({ id }) => id));
   return {
+    ...subsetOf(dataset, (id) => chosen.has(id)),
     source: `${dataset.source} (${size} of ${dataset.count}, seed ${seed})`,
     hash: hashOf([dataset.hash, size, seed]),
     count: size,
-    async *examples() {
-      for await (const example of dataset.examples()) if (chosen.has(example.id)) yield example;
-    },
   };
 }
+
+/** The same data set with fewer examples. Its count and hash are the caller's to set. */
+export const subsetOf = (dataset: Dataset, keep: (id: string) => boolean): Dataset => ({
+  ...dataset,
+  async *examples() {
+    for await (const example of dataset.examples()) if (keep(example.id)) yield example;
+  },
+});

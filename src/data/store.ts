@@ -5,10 +5,13 @@ import { pipeline } from "node:stream/promises";
 import { codeOf, UsageError } from "../core/errors.js";
 import type { DataSource, Dataset } from "../core/example.js";
 import { flushToDisk, writeJsonAtomic } from "../system/files.js";
-import { checkDataset } from "./dataset.js";
+import { checkDataset, openDataset } from "./dataset.js";
 import { isRecord } from "./json.js";
-import { sampleDataset } from "./sample.js";
+import { findOverlap } from "./overlap.js";
+import { DATA_FILE } from "./rows.js";
+import { sampleDataset, subsetOf } from "./sample.js";
 import { type Located, locate } from "./source.js";
+import { lastWordOf, usualSplit } from "./split-names.js";
 import { summarizer } from "./summary.js";
 import { findVersion, type StoredVersion, setFolder, VERSION_FORMAT, versionNumbers } from "./versions.js";
 
@@ -17,6 +20,8 @@ export interface StoreOptions {
   origin?: string;
   /** The split that the rows belong to, which is also the one fetched from the hub. `test` is refused for training. */
   split?: string;
+  /** Leave out the examples that this other source has, as when it is the test set. */
+  except?: string;
   /** Keep only this many rows. */
   sample?: number;
   seed?: number;
@@ -36,7 +41,7 @@ export async function storeVersion(
   }
   const { sample: size = Infinity, seed = 0 } = options;
   const located = await locate(source, { split: options.split ?? "train", folder: "." });
-  const whole = await checkDataset(located);
+  const whole = await without(await checkDataset(located), options.except);
   const dataset = await sampleDataset(whole, { size, seed });
 
   mkdirSync(setFolder(name), { recursive: true });
@@ -46,7 +51,8 @@ export async function storeVersion(
       format: VERSION_FORMAT,
       created: new Date().toISOString(),
       source: options.origin ?? located.name,
-      split: located.split ?? options.split,
+      split: splitOf(located, options.split),
+      except: whole.except,
       ...(dataset !== whole && { sample: { size, of: whole.count, seed } }),
       ...((await hasTextCells(located)) && { textCells: true }),
       count: dataset.count,
@@ -62,6 +68,20 @@ export async function storeVersion(
   } finally {
     rmSync(draft, { recursive: true, force: true });
   }
+}
+
+/** What the user says, else what the source is known to be, else what its file's name ends in. */
+function splitOf({ name, split }: Located, given: string | undefined): string | undefined {
+  if (given !== undefined) return split === "test" ? split : (usualSplit(given) ?? given);
+  return split ?? (DATA_FILE.test(name) ? usualSplit(lastWordOf(name)) : undefined);
+}
+
+async function without(dataset: Dataset, source: string | undefined): Promise<Dataset & { except?: string }> {
+  if (source === undefined) return dataset;
+  const other = await openDataset(source, { split: "test", folder: "." });
+  const shared = new Set(await findOverlap(other.examples(), dataset.examples()));
+  if (shared.size === dataset.count) throw new UsageError(`${other.source} has every example of ${dataset.source}.`);
+  return { ...subsetOf(dataset, (id) => !shared.has(id)), count: dataset.count - shared.size, except: other.source };
 }
 
 async function hasTextCells(located: Located): Promise<boolean> {

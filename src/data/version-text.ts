@@ -21,7 +21,7 @@ export function formatVersion(version: StoredVersion, rows: unknown[] = []): str
   const sampled = sample ? `, a sample of ${sample.of} with seed ${sample.seed}` : "";
   const described = columns.map((column) => [column.name, column.type, column.missing, spreadOf(column)]);
   return [
-    `${versionName(version)}: ${count} ${count === 1 ? "row" : "rows"} from ${source}${sampled}`,
+    `${versionName(version)}: ${count} ${count === 1 ? "row" : "rows"} from ${source}${version.except ? `, except those in ${version.except}` : ""}${sampled}`,
     table([["column", "type", "missing", "values"], ...described], { right: [2] }),
     ...rows.map((row) => shortened(JSON.stringify(row), 600)),
   ].join("\n\n");

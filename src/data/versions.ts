@@ -20,6 +20,8 @@ export interface StoredVersion {
   source: string;
   /** The split that they were taken from. Rows of `test` are refused for training. */
   split?: string;
+  /** The source whose examples were left out. */
+  except?: string;
   sample?: { size: number; of: number; seed: number };
   /** The rows came from CSV. */
   textCells?: boolean;

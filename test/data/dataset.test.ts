@@ -116,6 +116,16 @@ describe("stored versions", () => {
     await expect(open("qz:v1")).rejects.toThrow(/Did you mean "qs"/);
   });
 
+  it("divide a file into a test sample and the rest", async () => {
+    await storeVersion("held", numbered(20), { sample: 5, split: "test" });
+    expect(await storeVersion("rest", numbered(20), { except: "held:latest" })).toMatchObject({
+      count: 15,
+      except: "held:v1",
+    });
+    const ids = [...(await examplesOf("held:v1")), ...(await examplesOf("rest:v1"))].map(({ id }) => id);
+    expect(new Set(ids).size).toBe(20);
+  });
+
   it("each get their own number when added at once", async () => {
     const stored = await Promise.all([1, 2, 3].map((count) => storeVersion("qs", numbered(count))));
     expect(stored.map(({ version }) => version).sort()).toEqual([1, 2, 3]);

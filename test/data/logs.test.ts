@@ -110,5 +110,6 @@ describeShared("recorded email rollouts", () => {
     const rows = await rowsFrom(shared("enron/gpt-4.1-mini-rollouts.jsonl"));
     const results = rows.flatMap(({ messages }) => messages.filter(({ role }) => role === "tool"));
     expect(new Set(results.map(({ name }) => name))).toEqual(new Set(["search_inbox", "read_email"]));
+    expect(rows.filter(({ answer }) => !answer || answer.startsWith("{"))).toEqual([]);
   });
 });

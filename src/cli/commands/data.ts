@@ -17,10 +17,11 @@ export function define(command: Command): void {
     .option("--split <name>", "the split that it is, or that is fetched from the hub; test is refused for training")
     .option("--sample <n>", "keep a seeded sample of so many rows", wholeNumber(1))
     .option("--seed <n>", "the seed of that sample; 0 unless set", wholeNumber(0))
+    .option("--except <source>", "leave out the examples that another version or file has, such as a test set")
     .option("--from-logs", "the source holds logged conversations: make examples, user goals and demonstrations")
-    .action(async (source: string, { name, fromLogs, split, sample, seed }: AddOptions, add: Command) => {
+    .action(async (source: string, { name, fromLogs, ...options }: AddOptions, add: Command) => {
       const store = fromLogs ? storeLogs : storeVersion;
-      const stored = await store(name ?? defaultName(source, split), source, { split, sample, seed });
+      const stored = await store(name ?? defaultName(source, options.split), source, options);
       if (!stored.added) note(`${versionName(stored)} holds these rows already, so no version was added.`);
       print(add, stored, () => formatVersion(stored));
     });
