@@ -1,4 +1,4 @@
-import { asyncBufferFromFile, parquetMetadataAsync, parquetReadObjects } from "hyparquet";
+import { asyncBufferFromFile, type ColumnData, parquetMetadataAsync, parquetRead, parquetSchema } from "hyparquet";
 import { compressors } from "hyparquet-compressors";
 import { isRecord } from "./json.js";
 import type { Row } from "./row.js";
@@ -15,8 +15,18 @@ export async function* parquetRows(path: string): AsyncGenerator<Row> {
     let line = 0;
     for (const group of metadata.row_groups) {
       const range = { rowStart: line, rowEnd: line + Number(group.num_rows) };
-      for (const row of await parquetReadObjects({ file, metadata, compressors, parsers, ...range })) {
-        yield { row: plainRecord(row), line: ++line };
+      // Rows are made as they are asked for: a whole group of objects would double the memory.
+      const columns: [string, unknown[]][] = [];
+      for (const { element } of parquetSchema(metadata).children) {
+        const values: unknown[] = new Array(range.rowEnd - line);
+        const onChunk = ({ columnData, rowStart }: ColumnData) => {
+          for (let at = 0; at < columnData.length; at++) values[rowStart - range.rowStart + at] = columnData[at];
+        };
+        await parquetRead({ file, metadata, compressors, parsers, columns: [element.name], onChunk, ...range });
+        columns.push([element.name, values]);
+      }
+      for (let at = 0; line < range.rowEnd; at++) {
+        yield { row: Object.fromEntries(columns.map(([name, values]) => [name, plain(values[at])])), line: ++line };
       }
     }
   } catch (error) {

@@ -87,7 +87,9 @@ function optionsOf(given: Record<string, unknown>): z.infer<typeof optionsSchema
   const known = Object.keys(optionsSchema.shape);
   const unknown = Object.keys(given).find((key) => !known.includes(key));
   if (unknown !== undefined) throw new UsageError(`A project has no option "${unknown}". ${suggest(unknown, known)}`);
-  const { data, error } = optionsSchema.safeParse(given);
+  const { data, error } = optionsSchema.safeParse(
+    Object.fromEntries(Object.entries(given).filter(([, value]) => value !== null)),
+  );
   if (data) return data;
   throw new UsageError(`The option "${String(error.issues[0]?.path[0])}" is wrong. ${error.issues[0]?.message}.`);
 }
