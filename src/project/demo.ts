@@ -10,7 +10,10 @@ const RECIPE: Settings = {
   toolFormat: "compact-bare",
   warmEpisodes: 128,
   warmLearningRate: 1e-3,
-  steps: 30,
+  maxTokens: 20,
+  steps: 16,
+  groupsPerStep: 8,
+  validateEvery: 8,
   learningRate: 2e-4,
   baseline: "turn",
 };
@@ -20,7 +23,7 @@ export function demo(options: Options): Promise<TrainResult> {
   const { seed = 1 } = options;
   note(
     "A small model learns to search a generated mailbox, read the right mail and answer from it.\n" +
-      "Its warm start copies a demonstrator that searches at random, so that teaches only the format. RL teaches the rest.",
+      "Its warm start copies a demonstrator that searches at random, and answers from whichever mail it read. RL teaches the search.",
   );
   // A config in this folder is for the user's own task.
   return train({ ...RECIPE, ...options, seed, task: "email", set: { ...demoOptions(seed) }, config: "none" });

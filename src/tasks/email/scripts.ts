@@ -3,6 +3,7 @@ import type { Message, ToolMessage } from "../../core/model.js";
 import { pick, type Random, shuffled } from "../../core/random.js";
 import type { Script, ScriptedCall } from "../../core/script.js";
 import { ABSTENTION } from "./answers.js";
+import { likelyAnswers } from "./guess.js";
 import type { Settings } from "./options.js";
 import { goldTexts, type Question, scopeOf } from "./question.js";
 import { isCommonWord } from "./store/query.js";
@@ -22,7 +23,7 @@ export const searchWords = (text: string): string[] =>
 
 /**
  * Searches for random words of the question, with one fewer each time that nothing is found. The random one then reads
- * a random result and answers with a random name or number from it: it knows only the question and what it is shown.
+ * a random result and answers as well as that mail allows: it knows only the question and what it is shown.
  */
 export function demonstrator(store: MailStore, settings: Settings): Script<Question> {
   const style = styleOf(settings);
@@ -39,7 +40,7 @@ export function demonstrator(store: MailStore, settings: Settings): Script<Quest
       : undefined;
     const mail = lastResult(messages, "read_email");
     if (mail === undefined) return read(right ?? (informed ? "1" : pick(handles, random)));
-    const facts = factsIn(style.bodyIn(mail), example.question);
+    const facts = likelyAnswers(style.bodyIn(mail), example.question);
     const answer = informed ? right && example.answer.replace(/\s+/g, " ") : facts.length > 0 && pick(facts, random);
     return answer ? respond(answer, [lastInput(messages, "read_email").message_id ?? ""]) : respond(ABSTENTION);
   };
@@ -49,13 +50,6 @@ function randomWords(question: string, count: number, random: Random): string[] 
   const words = searchWords(question);
   const chosen = shuffled(words, random).slice(0, count);
   return words.length > 0 ? words.filter((word) => chosen.includes(word)) : [question];
-}
-
-/** Runs of numbers and of capitalised words inside a sentence, such as "March 14", that the question does not hold. */
-function factsIn(body: string, question: string): string[] {
-  const runs =
-    body.match(/(?<=[\p{Ll},:] )(?:[$#]?[\p{Lu}\d](?:[\p{L}\d]|[-.,:/]\d)*%?(?: (?=[$#]?[\p{Lu}\d]))?)+/gu) ?? [];
-  return runs.filter((run) => run !== "I" && !question.includes(run));
 }
 
 const lastResult = (messages: Message[], name: string): string | undefined =>

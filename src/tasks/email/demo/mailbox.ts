@@ -8,7 +8,7 @@ const OTHER_INBOX = "branch@example.com";
 const TODAY = "2025-03-01";
 const DAY = 86_400;
 const NOW = Date.parse(TODAY) / 1000;
-const ADVERT_SHARE = 0.25;
+const ADVERT_SHARE = 0.125;
 /** Each company is in one split, and each of its five mails is asked about once. */
 const COMPANIES = { train: 120, val: 8, test: 24 };
 
