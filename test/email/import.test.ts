@@ -105,6 +105,7 @@ const encoded = (headers: string, body: string) => `${SOURCE.split("\n\n")[0]}\n
 it.each(
   Object.entries({
     "CRLF and a byte-order mark": `\ufeff${SOURCE.replaceAll("\n", "\r\n")}`,
+    "decomposed letters": SOURCE.normalize("NFD"),
     "bare CR": SOURCE.replaceAll("\n", "\r"),
     "UTF-16": Buffer.from(`\ufeff${SOURCE}`, "utf16le"),
     "unlabelled Windows-1252": Buffer.from(WINDOWS_1252, "latin1"),

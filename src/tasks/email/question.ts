@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { parseIsoDate } from "./dates.js";
+import { parseMailDate } from "./dates.js";
 import type { MailStore, Scope } from "./store/store.js";
 
 /** A spreadsheet's cell holds a list as JSON, as Python prints one, or with any separator between the ids. */
@@ -24,7 +24,7 @@ export const questionSchema = z.object({
       (value) => (value instanceof Date ? value.toISOString() : blankAsNone(value)),
       z
         .string()
-        .refine((date) => parseIsoDate(date) !== undefined, "expected a date written as 2001-05-31")
+        .refine((date) => parseMailDate(date) !== undefined, "expected a date written as 2001-05-31")
         .optional(),
     )
     .optional(),
@@ -35,7 +35,7 @@ export type Question = z.output<typeof questionSchema>;
 /** A question's inbox, before the start of its day. */
 export const scopeOf = ({ inbox_address, query_date }: Pick<Question, "inbox_address" | "query_date">): Scope => ({
   inbox: inbox_address,
-  before: query_date === undefined ? undefined : parseIsoDate(query_date),
+  before: query_date === undefined ? undefined : parseMailDate(query_date),
 });
 
 /** The texts that answer a question. Any copy of one counts, whichever Message-ID the question names. */

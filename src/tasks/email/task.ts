@@ -3,7 +3,8 @@ import { resolve } from "node:path";
 import { UsageError } from "../../core/errors.js";
 import type { DataSource } from "../../core/example.js";
 import { defineTask, type Task } from "../../core/task.js";
-import { DATA_FILE, readRows } from "../../data/rows.js";
+import { openDataset } from "../../data/dataset.js";
+import { DATA_FILE } from "../../data/rows.js";
 import { type EmailOptions, type Settings, settingsOf } from "./options.js";
 import { preparedQuestions, storePath } from "./paths.js";
 import { absentMail, goldTexts, type Question, questionSchema, scopeOf, threadOf } from "./question.js";
@@ -74,20 +75,14 @@ function questionSources(settings: Settings, db: string, store: MailStore): Reco
       // A path in an option is relative to the current folder, and not to this file.
       const located =
         typeof source === "string" && (DATA_FILE.test(source) || existsSync(source)) ? resolve(source) : source;
-      return [split, settings.onlyAnswerable ? () => answerableRows(located, store) : located];
+      return [split, settings.onlyAnswerable ? () => answerableRows(located, split, store) : located];
     }),
   );
 }
 
-async function* answerableRows(source: DataSource, store: MailStore): AsyncGenerator<unknown> {
-  for await (const row of rowsOf(source)) {
-    // A row that does not parse is passed on, to be reported like any other.
-    const { data } = questionSchema.safeParse(row);
-    if (!data || absentMail(store, data) === undefined) yield row;
+async function* answerableRows(source: DataSource, split: string, store: MailStore): AsyncGenerator<unknown> {
+  const dataset = await openDataset(source, { split, schema: questionSchema, folder: "." });
+  for await (const { id, row } of dataset.examples()) {
+    if (absentMail(store, row as Question) === undefined) yield { id, ...(row as Question) };
   }
-}
-
-async function* rowsOf(source: DataSource): AsyncGenerator<unknown> {
-  if (typeof source !== "string") yield* typeof source === "function" ? await source() : source;
-  else for await (const { row } of readRows(source)) yield row;
 }

@@ -11,7 +11,7 @@ export interface ParsedMail extends Mail {
 const MAX_HEADER_BYTES = 2 * 1024 * 1024;
 const MAIL_HEADERS = ["from", "to", "subject", "date", "message-id", "received", "content-type", "x-gm-thrid"];
 const PLAIN_TYPE = /^text\/plain\s*(;\s*charset="?(us-ascii|utf-8|ansi_x3\.4-1968)"?)?$/i;
-const BARE_ADDRESSES = /^[\w.+-]+@[\w.-]+(,\s*[\w.+-]+@[\w.-]+)*$/;
+const BARE_ADDRESS = /^\s*[\w.+'-]+@[\w.-]+\s*$/;
 
 /** Gives nothing where the bytes are not a mail. `postmark` is an mbox's From line, which may hold a date. */
 export async function parseMail(bytes: Buffer, fileName: string, postmark = ""): Promise<ParsedMail | undefined> {
@@ -83,6 +83,8 @@ const mendWindows1252 = (text: string): string =>
 const decoded = (value: string): string => (value.includes("=?") ? mendWindows1252(decodeWords(value)) : value);
 
 function parseAddresses(value: string): string[] {
-  if (BARE_ADDRESSES.test(value)) return value.split(",");
-  return addressParser(value, { flatten: true }).flatMap(({ address }) => (address ? [address] : []));
+  // With no quotes, comments or groups, every comma separates, and only the odd item needs the slow parser.
+  return (/["(:]/.test(value) ? [value] : value.split(",")).flatMap((item) =>
+    BARE_ADDRESS.test(item) ? item : addressParser(item, { flatten: true }).flatMap(({ address }) => address || []),
+  );
 }

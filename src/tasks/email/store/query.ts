@@ -15,7 +15,12 @@ export const isCommonWord = (word: string): boolean => COMMON_WORDS.has(word.toL
 /** Matches mail that holds every keyword, one of several words as a phrase. Empty where no keyword holds a word. */
 export function allPhrases(keywords: string[]): string {
   return keywords
-    .map((keyword) => keyword.replace(/[\p{Cc}\p{Cs}"]/gu, " ").replaceAll(TOKEN_MARK, " "))
+    .map((keyword) =>
+      keyword
+        .normalize()
+        .replace(/[\p{Cc}\p{Cs}"]/gu, " ")
+        .replaceAll(TOKEN_MARK, " "),
+    )
     .filter((keyword) => /[\p{L}\p{N}]/u.test(keyword))
     .map((keyword) => `"${keyword}"`)
     .join(" ");
@@ -23,7 +28,7 @@ export function allPhrases(keywords: string[]): string {
 
 /** Matches mail that holds any of the words. Common ones add nothing to a ranking and are slow, so they are left out. */
 export function anyWord(keywords: string[]): string {
-  const words = [...new Set(keywords.join(" ").toLowerCase().match(WORD))];
+  const words = [...new Set(keywords.join(" ").normalize().toLowerCase().match(WORD))];
   const telling = words.filter((word) => !COMMON_WORDS.has(word));
   return (telling.length > 0 ? telling : words).map((word) => `"${word}"`).join(" OR ");
 }

@@ -119,5 +119,5 @@ const idOf = (sqlite: Sqlite, sql: string, ...values: (string | number | null)[]
 
 const digest = (text: string): string => hash("sha256", text).slice(0, 24);
 const address = (text: string): string => storable(text).trim().toLowerCase();
-/** SQLite ends a string at a NUL. */
-const storable = (text: string): string => text.replaceAll("\0", " ");
+/** SQLite ends a string at a NUL, and its index tells composed letters from decomposed ones. */
+const storable = (text: string): string => text.replaceAll("\0", " ").normalize();

@@ -1,0 +1,22 @@
+# Trains a 135M model to search, read and answer on the Enron mail, on a CPU. See docs/email.md.
+task: email
+model: hf/HuggingFaceTB/SmolLM2-135M-Instruct
+tool_format: compact-bare
+max_tokens: 48
+seed: 1
+
+set:
+  style: brief
+  words: 50
+  demonstrator: informed
+  # Few answers pass on a small validation set, so `correct` would pick a checkpoint by chance.
+  metric: read
+
+warm_episodes: 264
+warm_learning_rate: 0.001
+
+steps: 30
+groups_per_step: 8
+learning_rate: 0.0002
+baseline: turn
+val_size: 48
