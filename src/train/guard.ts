@@ -107,12 +107,12 @@ export function looksCollapsed(readings: Reading[]): boolean {
   return fallen(readings.length) && !fallen(readings.length - 1);
 }
 
-/** The metric has lost half of its best value, and its interval leaves no doubt that it fell. */
+/** The metric has lost half of its best value, and the two intervals do not even overlap. */
 export function collapseOf(now: Checkup, best: Checkup, name: string): string | undefined {
   const { mean: value, high } = now.metric;
   const { mean: peak, low } = best.metric;
   if (value === null || high === null || peak === null || low === null) return undefined;
-  if (value > peak - Math.abs(peak) / 2 || high >= peak || value >= low) return undefined;
+  if (value > peak - Math.abs(peak) / 2 || high >= low) return undefined;
   return `Training has collapsed: ${name} on validation fell from ${peak.toFixed(2)} at step ${best.step} to ${value.toFixed(2)}.`;
 }
 
