@@ -1,4 +1,7 @@
 export { z } from "zod";
+export { type OwnAgentContext, ownAgent } from "./conversation/own-agent.js";
+export { scriptedUser } from "./conversation/scripted-user.js";
+export { simulatedUser } from "./conversation/simulated-user.js";
 export type { Agent, Episode, Protocol, ToolSource, User } from "./core/episode.js";
 export { EnvironmentError } from "./core/errors.js";
 export type { Chat, ChatRequest, Message, Model, Models, Reply } from "./core/model.js";
@@ -7,12 +10,20 @@ export { groupScorer, type ScoredGroup, type ScoreFunction, scorer, type Verdict
 export type { Script } from "./core/script.js";
 export { defineTask, type Reward, type Task } from "./core/task.js";
 export { type Tool, type Tools, tool } from "./core/tool.js";
+export type { Comparison } from "./eval/compare.js";
+export { mcpTools } from "./integrations/mcp.js";
+export { serverTools } from "./integrations/server-tools.js";
+export { compare } from "./project/compare.js";
 export { type Evaluated, evaluate } from "./project/evaluate.js";
+export { exportTo } from "./project/export.js";
 export { type LoadedRun, loadRun } from "./project/load-run.js";
+export { score } from "./project/score.js";
 export type { Options } from "./project/session.js";
 export { train } from "./project/train.js";
 export type { Estimate } from "./runs/format.js";
+export { grader, loadGraders } from "./scorers/graders/load.js";
 export { correctnessJudge, judge } from "./scorers/judges.js";
+export { subgoals } from "./scorers/progress/subgoals.js";
 export { ruler } from "./scorers/ruler.js";
 export { tokenF1 } from "./scorers/token-f1.js";
 export { toolUseJudge } from "./scorers/tool-use.js";

@@ -119,6 +119,8 @@ export interface Embedder {
 export interface Models {
   /** The model configured for a role: `judge`, `user`, or a kind of judge such as `ruler`, which falls back to `judge`. */
   role(role: string): Model | undefined;
+  /** Whether the role has a model of its own, and not the general judge's. */
+  isChosen?(role: string): boolean;
   /** A model by its name, for a grader that names its own. */
   named(name: string): Model;
   /** The named embedding model, else the configured one. */

@@ -77,7 +77,10 @@ export async function runRollout(options: RolloutOptions): Promise<Rollout> {
   options.signal.throwIfAborted();
 
   const messages = [...(played?.episode.messages ?? [])];
+  const tools = new Map(played?.specs.map((spec) => [spec.name, spec]));
   for (const [call, { request, reply }] of progress.traces) {
+    // An agent that exists already brings its own tools.
+    for (const spec of request.tools ?? []) if (!tools.has(spec.name)) tools.set(spec.name, spec);
     const shown = reply.finish === "context" || messages.includes(reply.message);
     if (!shown) call.exchange = [...request.messages, reply.message];
   }
@@ -88,7 +91,7 @@ export async function runRollout(options: RolloutOptions): Promise<Rollout> {
     seed,
     model: model.id,
     messages,
-    tools: played?.specs ?? [],
+    tools: [...tools.values()],
     calls: [...progress.calls],
     ...(await conclude(task, messages, progress.outcome ?? { stop: "answered" })),
     state,

@@ -56,7 +56,8 @@ export function planScoring(
     const needed = outputs.some((output) => used.includes(output) || (output === metric && purpose !== "train"));
     if (relative && purpose === "single") return [];
     if (purpose === "free" && (relative || roles.length > 0)) return [];
-    if (!needed && (onDemand || (purpose === "train" && judges.length > 0))) return [];
+    const unasked = onDemand && !roles.some((role) => role !== "judge" && models.isChosen?.(role));
+    if (!needed && (unasked || (purpose === "train" && judges.length > 0))) return [];
     return [{ score, outputs, version: hashOf({ version, judges }).slice(0, 8) }];
   });
   const inputs = used.map((name) => scorers.find(({ outputs }) => outputs.includes(name))?.version);
@@ -68,11 +69,6 @@ export function planScoring(
 export function scoreVersions({ scorers, reward }: ScoringPlan): Record<string, string> {
   const versions = scorers.flatMap(({ outputs, version }) => outputs.map((name) => [name, version]));
   return Object.fromEntries(reward ? [...versions, ["reward", reward.version]] : versions);
-}
-
-/** Throws where a scorer can tell in advance that it could not score this example. */
-export function checkExample({ scorers, models }: ScoringPlan, example: Example): void {
-  for (const { score } of scorers) optionsOf(score).check?.(example.row, models);
 }
 
 export interface ScoreGroupOptions {

@@ -23,8 +23,10 @@ export interface ScorerOptions<Row = unknown> {
   roles?: string[];
   /** Its values mean something only beside the rest of the group, so it can't be the metric. */
   relative?: boolean;
-  /** It runs only where the reward uses it. */
+  /** It runs only where the reward uses it, or a model was chosen for its very role. */
   onDemand?: boolean;
+  /** Awaited before anything is spent, to install or compile what it needs. It may be called more than once. */
+  prepare?(): Promise<void>;
   /** Called for every example before anything is spent. Throws a `UsageError` where it could not score that one. */
   check?(example: Row, models: Models): void;
 }

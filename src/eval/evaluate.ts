@@ -3,7 +3,16 @@ import { planScoring } from "../core/score-group.js";
 import type { Run } from "../runs/folder.js";
 import { EVAL_PASS } from "../runs/format.js";
 import { clearStatus, status } from "../system/progress.js";
-import { checkExamples, defaultSplit, firstExamples, type Job, openSplit, versionOf, withRun } from "./job.js";
+import {
+  checkExamples,
+  checkUser,
+  defaultSplit,
+  firstExamples,
+  type Job,
+  openSplit,
+  versionOf,
+  withRun,
+} from "./job.js";
 import { runPass } from "./pass.js";
 import { type PassSummary, summarizePass } from "./summary.js";
 
@@ -18,6 +27,8 @@ export interface EvalOptions {
   /** Whatever else shapes this model's replies and is not in its id, such as the definition behind a name. */
   modelDetails?: Record<string, unknown>;
   resume?: Run;
+  /** Called once the run has its folder. */
+  onStart?(run: Run): void;
 }
 
 export interface EvalResult extends PassSummary {
@@ -32,6 +43,7 @@ export function evalResult(run: Run): EvalResult {
 /** Evaluates one model on one split, as a new run or as the rest of a stopped one. */
 export async function evaluateModel(job: Job, model: Model, options: EvalOptions): Promise<EvalResult> {
   const { split = defaultSplit(job.task), trials, limit, seed, concurrency, sampling, resume } = options;
+  checkUser(job);
   const dataset = await openSplit(job, split);
   const plan = planScoring(job.task, job.models, trials === 1 ? "single" : "all");
   await checkExamples(plan, firstExamples(dataset, limit));
@@ -47,6 +59,7 @@ export async function evaluateModel(job: Job, model: Model, options: EvalOptions
     resume,
   };
   return withRun(job, description, async (run) => {
+    options.onStart?.(run);
     let done = 0;
     await runPass({
       ...{ store: { run, pass: EVAL_PASS }, plan, model, trials, seed, concurrency, sampling, signal: job.signal },

@@ -4,7 +4,7 @@ import type { Dataset, DataVersion, Example } from "../core/example.js";
 import { canonicalJson, hashOf } from "../core/hash.js";
 import type { Models } from "../core/model.js";
 import { describeReward, rewardOf } from "../core/reward.js";
-import { checkExample, type ScoringPlan, scoreVersions } from "../core/score-group.js";
+import { type ScoringPlan, scoreVersions } from "../core/score-group.js";
 import { optionsOf } from "../core/scorer.js";
 import { suggest } from "../core/suggest.js";
 import type { Task } from "../core/task.js";
@@ -21,6 +21,8 @@ export interface Job {
   models: Models;
   signal: AbortSignal;
   project?: string;
+  /** The command that resumes its runs, where that is not `eval` or `train`. */
+  command?: string;
   /** The merged settings, as plain data. */
   settings: Record<string, unknown>;
   /** The task's options, and the hash of each of its source files. */
@@ -61,16 +63,25 @@ export async function* firstExamples(dataset: Dataset, limit = Number.POSITIVE_I
   }
 }
 
-/** Lets each scorer refuse an example before anything is spent. */
-export async function checkExamples(plan: ScoringPlan, examples: Iterable<Example> | AsyncIterable<Example>) {
+/** Lets each scorer get ready, and refuse an example, before anything is spent. */
+export async function checkExamples(
+  plan: ScoringPlan,
+  examples: Iterable<Example> | AsyncIterable<Example>,
+): Promise<void> {
+  for (const { score } of plan.scorers) await optionsOf(score).prepare?.();
   if (!plan.scorers.some(({ score }) => optionsOf(score).check)) return;
   for await (const example of examples) {
     try {
-      checkExample(plan, example);
+      for (const { score } of plan.scorers) optionsOf(score).check?.(example.row, plan.models);
     } catch (error) {
       throw isUsageError(error) ? new UsageError(`Example ${example.id}: ${error.message}`) : error;
     }
   }
+}
+
+/** A simulated user that has no model says so here, before a run is made. */
+export function checkUser({ task: { user }, models }: Job): void {
+  if (user && "check" in user && typeof user.check === "function") user.check(models);
 }
 
 export interface RunDescription {
@@ -102,7 +113,7 @@ export async function withRun<Result>(
     run.update({ status: "done", result });
     return result;
   } catch (error) {
-    note(`What was done is saved. To go on: rollgym ${description.kind} --resume ${run.id}`);
+    note(`What was done is saved. To go on: rollgym ${job.command ?? description.kind} --resume ${run.id}`);
     try {
       run.update({
         status: job.signal.aborted || error instanceof StopRequest ? "stopped" : "failed",

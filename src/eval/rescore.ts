@@ -1,12 +1,14 @@
 import { setMaxListeners } from "node:events";
+import type { Example } from "../core/example.js";
 import { forEachConcurrently } from "../core/pool.js";
 import { describeReward, rewardOf } from "../core/reward.js";
-import { checkExample, planScoring, scoreGroup, scoreVersions } from "../core/score-group.js";
+import { planScoring, scoreGroup, scoreVersions } from "../core/score-group.js";
 import type { Run } from "../runs/folder.js";
-import { mainPass, readGroup, readGroups, readIndex } from "../runs/read.js";
+import { mainPass, readExample, readGroup, readIndex } from "../runs/read.js";
 import { reopenRun } from "../runs/writer.js";
 import { status, warn } from "../system/progress.js";
-import { type Job, rolesOf } from "./job.js";
+import { evalResult } from "./evaluate.js";
+import { checkExamples, type Job, rolesOf } from "./job.js";
 
 /**
  * Scores a pass's stored rollouts with the job's scorers, without the agent. Scores whose version has not changed are
@@ -23,7 +25,7 @@ export async function rescore(
   setMaxListeners(0, signal);
   const [first] = readIndex(stored, { pass });
   const plan = planScoring(task, models, first?.members.length === 1 ? "single" : "all");
-  for (const { example } of readGroups(stored, pass)) checkExample(plan, example);
+  await checkExamples(plan, examplesOf(stored, pass));
 
   const run = reopenRun(stored);
   try {
@@ -52,8 +54,16 @@ export async function rescore(
       task: { ...manifest.task, metric: plan.metric, passAt: task.passAt ?? 1, reward, assets },
       status: stored.manifest.status === "interrupted" ? "running" : manifest.status,
     });
+    if (manifest.kind === "eval" && manifest.result) run.update({ result: evalResult(run) });
     return run;
   } finally {
     run.close();
+  }
+}
+
+function* examplesOf(run: Run, pass: string): Generator<Example> {
+  for (const entry of readIndex(run, { pass })) {
+    const example = readExample(run, entry);
+    if (example) yield example;
   }
 }

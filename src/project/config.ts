@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { messageOf, UsageError } from "../core/errors.js";
 import { readText } from "../data/text.js";
+import { fromArtConfig, isArtConfig } from "./art-config.js";
 import { checkSettings, type Settings, spelled } from "./settings.js";
 
 const FILE_NAMES = ["config.yaml", "config.yml"];
@@ -11,7 +12,7 @@ export const findConfig = (folders: string[]): string | undefined =>
   folders.flatMap((folder) => FILE_NAMES.map((name) => join(folder, name))).find(existsSync);
 
 export async function readConfig(path: string): Promise<Settings> {
-  const text = readText(path, { maxMegabytes: MAX_MEGABYTES });
+  const text = withoutPasteMarks(readText(path, { maxMegabytes: MAX_MEGABYTES }));
   const { isMap, isScalar, LineCounter, parseDocument } = await import("yaml");
   const lineCounter = new LineCounter();
   const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true });
@@ -32,8 +33,16 @@ export async function readConfig(path: string): Promise<Settings> {
   } catch (cause) {
     throw new UsageError(`${path}: ${messageOf(cause)}.`);
   }
-  return withPathsFrom(dirname(path), checkSettings(given, { spell: (name) => spelled(name, "_"), place }));
+  const origin = { spell: (name: string) => spelled(name, "_"), place };
+  const settings = isArtConfig(given) ? fromArtConfig(given, origin, path) : checkSettings(given, origin);
+  return withPathsFrom(dirname(path), settings);
 }
+
+/** A config pasted from a web page may keep its code fence, and have no-break spaces where YAML needs plain ones. */
+const withoutPasteMarks = (text: string): string =>
+  text
+    .replace(/^```.*/gm, "")
+    .replace(/^[ \u00a0]*(?:-[ \u00a0])?(?:[\w-]+:[ \u00a0]*)?/gm, (start) => start.replaceAll("\u00a0", " "));
 
 /** Makes the settings that name files absolute, so that they mean the same from another folder and at a resume. */
 export function withPathsFrom(folder: string, settings: Settings): Settings {

@@ -1,6 +1,8 @@
 import { UsageError } from "../core/errors.js";
 import type { Model } from "../core/model.js";
 import { scoreNames } from "../core/reward.js";
+import { type Comparison, compareRuns } from "../eval/compare.js";
+import { findContenders } from "../eval/contenders.js";
 import { type EvalOptions, type EvalResult, evaluateModel } from "../eval/evaluate.js";
 import { checkGateNames, checkGates, type GateResult } from "../eval/gates.js";
 import { findRun } from "../runs/folder.js";
@@ -45,6 +47,15 @@ export function evaluateAll(options: Options): Promise<Evaluated[]> {
     for (const name of names) rows.push(await evaluateAndGate(session, name));
     return rows;
   });
+}
+
+/** The leaderboard of several evaluations, where they all have a metric to rank by. */
+export function comparisonOf(rows: Evaluated[]): Comparison | undefined {
+  const hasMetric = ({ run, scores }: Evaluated): boolean =>
+    typeof scores[findRun(run).manifest.task.metric ?? ""]?.mean === "number";
+  return rows.length > 1 && rows.every(hasMetric)
+    ? compareRuns(rows.flatMap(({ run }) => findContenders(run)))
+    : undefined;
 }
 
 async function evaluateAndGate(session: Session, model: string | Model): Promise<Evaluated> {

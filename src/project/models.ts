@@ -69,6 +69,9 @@ export function modelDirectory(settings: Settings): ModelDirectory {
     return openModel(checkpointName(checkpoint), checkpoint.baseModel, checkpoint);
   });
 
+  const chosenFor = (role: string): string | undefined =>
+    Object.hasOwn(ROLE_SETTINGS, role) ? settings[ROLE_SETTINGS[role as keyof typeof ROLE_SETTINGS]] : undefined;
+
   const embedder = once((name): Embedder => {
     if (!isOpen(name)) return providers.embedder(name);
     const local = localEmbedder(baseModelOf(name));
@@ -78,9 +81,9 @@ export function modelDirectory(settings: Settings): ModelDirectory {
 
   return {
     ...{ named, isOpen, engine, format },
+    isChosen: (role) => chosenFor(role) !== undefined,
     role(role) {
-      const chosen = Object.hasOwn(ROLE_SETTINGS, role) ? settings[ROLE_SETTINGS[role as "judge"]] : undefined;
-      const name = chosen ?? (role === "user" ? undefined : settings.judgeModel);
+      const name = chosenFor(role) ?? (role === "user" ? undefined : settings.judgeModel);
       return name === undefined ? undefined : named(name);
     },
     embedder(name = settings.embeddingModel) {

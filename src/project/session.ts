@@ -4,8 +4,9 @@ import type { Sampling } from "../core/model.js";
 import { anyTask, type Task } from "../core/task.js";
 import type { Job } from "../eval/job.js";
 import { findRun, type Run } from "../runs/folder.js";
-import { findConfig, readConfig, withPathsFrom } from "./config.js";
+import { withPathsFrom } from "./config.js";
 import { loadDotEnv } from "./dotenv.js";
+import { locateConfig } from "./folder-config.js";
 import { type ModelDirectory, modelDirectory } from "./models.js";
 import { checkSettings, isSettingName, type SettingName, type Settings } from "./settings.js";
 import { sourceHashes } from "./task-file.js";
@@ -65,9 +66,8 @@ export async function withSession<Result, Row, State, Snapshot>(
 
 async function mergeSettings(given: Settings, stored: Settings): Promise<Settings> {
   const remembered = stored.config === "none" || existsSync(stored.config ?? "") ? stored.config : undefined;
-  const path = given.config ?? remembered ?? findConfig([process.cwd()]) ?? "none";
-  const config = path === "none" ? {} : await readConfig(path);
-  const settings = [config, stored, given].reduce(overlay);
+  const { path, config, named } = await locateConfig(overlay(stored, given), given.config ?? remembered);
+  const settings = overlay(config, named);
   return { ...settings, config: path === "none" ? path : resolve(path) };
 }
 

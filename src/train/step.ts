@@ -6,6 +6,7 @@ import type { ScoredGroup } from "../core/scorer.js";
 import { type PassOptions, runPass } from "../eval/pass.js";
 import { note, status } from "../system/progress.js";
 import type { Progress } from "./checkpointing.js";
+import type { Reading } from "./guard.js";
 import { rateShare } from "./schedule.js";
 import { batchAt } from "./splits.js";
 import type { Update } from "./trainer.js";
@@ -62,8 +63,13 @@ export async function takeStep(training: Training, progress: Progress, attempt: 
   note(stepLine(training, step, scores, metrics) + (skipped ? `\n  Nothing was trained: ${skipped}.` : ""));
 
   const recent = progress.readings.slice(-MOST_FAILED_STEPS);
-  if (recent.filter((reading) => reading.failedGroups === reading.groups).length === MOST_FAILED_STEPS) {
-    throw new FatalError(`No group got its rewards in ${MOST_FAILED_STEPS} steps running. ${firstError(groups)}`);
+  // A tied group proves nothing about a judge, since identical rollouts are never sent to one.
+  const isLost = ({ groups = 0, tiedGroups = 0, failedGroups = 0 }: Reading): boolean =>
+    failedGroups > 0 && failedGroups + tiedGroups === groups;
+  if (recent.filter(isLost).length === MOST_FAILED_STEPS) {
+    throw new FatalError(
+      `Rewards were missing and nothing was trained in ${MOST_FAILED_STEPS} steps running. ${firstError(groups)}`,
+    );
   }
   const { loss = 0, gradNorm = 0 } = update.metrics;
   return { finite: Number.isFinite(loss) && Number.isFinite(gradNorm) };

@@ -1,7 +1,7 @@
 import { UsageError } from "../core/errors.js";
 import type { Sampling } from "../core/model.js";
 import { planScoring, type ScoringPlan } from "../core/score-group.js";
-import { checkExamples, type Job } from "../eval/job.js";
+import { checkExamples, checkUser, type Job } from "../eval/job.js";
 import type { Checkpoint } from "../runs/checkpoints.js";
 import type { RunWriter } from "../runs/writer.js";
 import { readDemonstrations, type StoredDemonstrations } from "./demonstrations.js";
@@ -34,6 +34,12 @@ export interface Training extends TrainRequest {
 export async function prepareTraining(request: TrainRequest): Promise<Omit<Training, "run">> {
   const { job, settings, trainer } = request;
   const { task, models } = job;
+  if (task.agent && "remote" in task.agent) {
+    throw new UsageError(
+      "A remote agent calls a model of its own, so it can be evaluated but not trained. Use `ownAgent`, which lets rollgym serve the model.",
+    );
+  }
+  checkUser(job);
   const splits = await loadSplits(job, settings);
   const train = planScoring(task, models, "train");
   const plans = {

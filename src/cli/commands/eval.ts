@@ -1,6 +1,8 @@
 import type { Command } from "commander";
+import type { Comparison } from "../../eval/compare.js";
+import { formatComparison } from "../../eval/compare-text.js";
 import { formatSummary } from "../../eval/summary-text.js";
-import { type Evaluated, evaluateAll } from "../../project/evaluate.js";
+import { comparisonOf, type Evaluated, evaluateAll } from "../../project/evaluate.js";
 import { engineSettingsShape, evalSettingsShape, samplingSettingsShape } from "../../project/settings.js";
 import { findRun } from "../../runs/folder.js";
 import { note } from "../../system/progress.js";
@@ -15,7 +17,10 @@ export function define(command: Command): void {
   addSettings(command, namesIn(engineSettingsShape), "The engine, for open models:");
   command.action(async (task: string | undefined) => {
     const rows = await evaluateAll(optionsFrom(command, task));
-    print(command, rows.length === 1 ? rows[0] : { rows }, () => formatRows(rows));
+    const comparison = comparisonOf(rows);
+    print(command, rows.length === 1 ? rows[0] : { rows, pairs: comparison?.pairs ?? [] }, () =>
+      formatRows(rows, comparison),
+    );
     for (const { model, gates, problem } of rows) {
       for (const { passed, message } of gates) note(`${passed ? "Passed" : "FAILED"}: ${model}: ${message}`);
       if (problem) note(`error: ${model}: ${problem}`);
@@ -24,11 +29,13 @@ export function define(command: Command): void {
   });
 }
 
-function formatRows(rows: Evaluated[]): string {
-  const ids = rows.map(({ run }) => run);
-  const next = rows.length > 1 ? `rollgym compare ${ids.join(" ")}` : `rollgym diagnose ${ids[0]}`;
+function formatRows(rows: Evaluated[], comparison?: Comparison): string {
   const parts = rows.map(
     (row) => `${row.model}, run ${row.run}\n${formatSummary(row, findRun(row.run).manifest.task.metric)}`,
   );
-  return [...parts, `Next: ${next}`].join("\n\n");
+  return [
+    ...parts,
+    ...(comparison ? [formatComparison(comparison)] : []),
+    `To see why rollouts failed: rollgym diagnose ${rows.at(-1)?.run}`,
+  ].join("\n\n");
 }
