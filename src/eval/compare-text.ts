@@ -10,6 +10,8 @@ import {
   formatDuration,
   formatEstimate,
   formatScore,
+  mostTrials,
+  trialRates,
 } from "./summary-text.js";
 
 const FLIPS_SHOWN = 5;
@@ -80,10 +82,11 @@ function otherScores(score: string, rows: ComparisonRow[], labels: Labels): stri
   const columns = names
     .filter((name) => name !== score && !repeatsScore(name))
     .map((name) => [name, ...rows.map((row) => estimateOf(row, name))]);
-  const k = Math.min(...rows.map(({ passAtK }) => Number(Object.keys(passAtK).at(-1) ?? 1)));
-  for (const [title, rates] of [[`pass@${k}`, "passAtK"] as const, [`pass^${k}`, "passHatK"] as const]) {
-    const cells = rows.map((row) => row[rates][k]).filter((rate) => rate !== undefined);
-    if (k > 1 && cells.length === rows.length) columns.push([title, ...cells.map((rate) => formatEstimate(rate))]);
+  const k = Math.min(...rows.map(mostTrials));
+  const rates = rows.map((row) => new Map(trialRates(row, k)));
+  for (const title of rates[0]?.keys() ?? []) {
+    const cells = rates.flatMap((each) => each.get(title) ?? []);
+    if (cells.length === rows.length) columns.push([title, ...cells.map((rate) => formatEstimate(rate))]);
   }
   const tables: string[] = [];
   for (let start = 0; start < columns.length; start += 4) {

@@ -5,7 +5,7 @@ import { comparabilityWarnings, differingSettings } from "./differences.js";
 import { compareMeans, exampleMeans, type PairedResult } from "./paired.js";
 import { type ExampleStats, exampleStats, pooledTrials } from "./pooling.js";
 import { ALPHA } from "./statistics.js";
-import { type PassSummary, summarize, type Trials } from "./summary.js";
+import { type PassSummary, summarizeWithProgress, type Trials } from "./summary.js";
 import { counted } from "./summary-text.js";
 
 const MOST_ROWS = 50;
@@ -64,7 +64,9 @@ export function compareRuns(contenders: Contender[], options: CompareRunsOptions
     throw new UsageError(`That makes ${contenders.length} rows, and a comparison holds ${MOST_ROWS}. Name fewer.`);
   }
   const trials = contenders.map(trialsOf);
-  const summaries = contenders.map(({ runs }, index) => summarize(trials[index] ?? [], runs[0].manifest.task));
+  const summaries = contenders.map(({ runs }, index) =>
+    summarizeWithProgress(() => trials[index] ?? [], runs[0].manifest.task),
+  );
   const scores = chooseScores(contenders, summaries, options.scores);
   const score = scores[0] as string;
   const meanOf = (summary: PassSummary): number => summary.scores[score]?.mean ?? -Infinity;

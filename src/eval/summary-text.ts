@@ -1,5 +1,6 @@
 import type { Estimate } from "../runs/format.js";
 import { table } from "../system/table.js";
+import { progressRows } from "./progress.js";
 import type { Difference } from "./statistics.js";
 import type { PassSummary } from "./summary.js";
 
@@ -46,19 +47,37 @@ export function formatSummary(summary: PassSummary, metric?: string): string {
   return [`${size}. Means with 95% intervals.`, table(rows, { indent: "  " }), ...gapNote(summary)].join("\n");
 }
 
-function trialRows({ trials, passAtK, passHatK, spread }: PassSummary, metric?: string): string[][] {
-  if (trials < 2) return [];
-  const k = Object.keys(passAtK).at(-1) ?? "1";
-  const rows: [string, Estimate | undefined, string][] = [
-    [`pass@${k}`, passAtK[k], `at least one of ${k} trials passes`],
-    [`pass^${k}`, passHatK[k], `all ${k} pass`],
-    ["trials differ", (spread.reward ?? spread[metric ?? ""])?.differing, "the share that training can learn from"],
-  ];
-  return rows.flatMap(([label, value, meaning]) => {
-    if (!value || (k === "1" && label.startsWith("pass"))) return [];
-    const short = value.missing > 0 ? ` (without ${counted(value.missing, "example")} short of scored trials)` : "";
-    return [[label, formatEstimate({ ...value, missing: 0 }), meaning + short]];
-  });
+/** The rates over k trials, by their usual names. */
+export function trialRates(
+  { passAtK, passHatK, progress }: PassSummary,
+  k: number,
+): [label: string, value: Estimate][] {
+  if (k < 2) return [];
+  if (progress?.k === k) return progressRows(progress);
+  const [any, all] = [passAtK[k], passHatK[k]];
+  return any && all
+    ? [
+        [`pass@${k}`, any],
+        [`pass^${k}`, all],
+      ]
+    : [];
+}
+
+/** The largest k that a pass has rates for. */
+export const mostTrials = ({ passAtK, progress }: PassSummary): number =>
+  progress?.k ?? Number(Object.keys(passAtK).at(-1) ?? 1);
+
+function trialRows(summary: PassSummary, metric = ""): string[][] {
+  const k = mostTrials(summary);
+  const differing = (summary.spread.reward ?? summary.spread[metric])?.differing;
+  const rates = trialRates(summary, k);
+  if (differing) rates.push(["trials differ", differing]);
+  const meanings: Record<string, string> = {
+    [`pass@${k}`]: `at least one of ${k} trials passes`,
+    [`pass^${k}`]: `all ${k} pass`,
+    "trials differ": "the share of examples that training can learn from",
+  };
+  return rates.map(([label, value]) => [label, formatEstimate(value), meanings[label] ?? ""]);
 }
 
 function effortRows({ turns, inputTokens, outputTokens, latencyMs, cost, stops, faults }: PassSummary): string[][] {

@@ -1,16 +1,9 @@
 import type { Run } from "../runs/folder.js";
 import type { Estimate, GroupEntry, MemberEntry } from "../runs/format.js";
 import { readIndex } from "../runs/read.js";
-import {
-  addValue,
-  chanceAllAmong,
-  estimate,
-  estimateAmount,
-  type Moments,
-  meanOf,
-  momentsOf,
-  noMoments,
-} from "./statistics.js";
+import { addOutcome, type Outcomes, passRates } from "./pass-rates.js";
+import { measuresProgress, type ProgressSummary, summarizeProgress } from "./progress.js";
+import { addValue, estimate, estimateAmount, type Moments, meanOf, momentsOf, noMoments } from "./statistics.js";
 
 /** What statistics need of a group, whether it is one run's or pooled from several. */
 export type Trials = Pick<GroupEntry, "example" | "members">;
@@ -29,10 +22,12 @@ export interface PassSummary {
   trials: number;
   /** `missing` counts rollouts. */
   scores: Record<string, Estimate>;
-  /** By k: the chance that any of k trials passes. `missing` counts the examples with fewer than k scored trials. */
+  /** By k: the chance that any of k trials passes. `missing` counts the examples with no scored trial. */
   passAtK: Record<string, Estimate>;
   /** By k: the chance that all of k trials pass. */
   passHatK: Record<string, Estimate>;
+  /** Where `subgoals()` scored the pass. */
+  progress?: ProgressSummary;
   /** By score, with several trials. */
   spread: Record<string, Spread>;
   stops: Record<string, number>;
@@ -79,7 +74,14 @@ interface ScoreTally extends Tally {
 }
 
 export const summarizePass = (run: Run, pass: string): PassSummary =>
-  summarize(readIndex(run, { pass }), run.manifest.task);
+  summarizeWithProgress(() => readIndex(run, { pass }), run.manifest.task);
+
+/** Progress metrics take a second reading, once the number of trials is known. */
+export function summarizeWithProgress(read: () => Iterable<Trials>, options: MetricOptions): PassSummary {
+  const summary = summarize(read(), options);
+  if (measuresProgress(summary.scores)) summary.progress = summarizeProgress(read(), summary.trials);
+  return summary;
+}
 
 /** Reads the groups once, in memory that does not grow with their number. */
 export function summarize(groups: Iterable<Trials>, { metric, passAt = 1 }: MetricOptions = {}): PassSummary {
@@ -175,30 +177,4 @@ function spreadOf({ differing, best, variance }: ScoreTally, examples: number): 
     best: estimate(best, missing),
     variance: { ...rest, low: low === null ? null : Math.max(0, low) },
   };
-}
-
-/** How many examples had each number of scored trials and of passes. */
-type Outcomes = Map<string, { trials: number; passes: number; examples: number }>;
-
-function addOutcome(outcomes: Outcomes, values: number[], passAt: number): void {
-  const passes = values.filter((value) => value >= passAt).length;
-  const key = `${passes}/${values.length}`;
-  outcomes.set(key, { trials: values.length, passes, examples: (outcomes.get(key)?.examples ?? 0) + 1 });
-}
-
-function passRates(outcomes: Outcomes, examples: number): Pick<PassSummary, "passAtK" | "passHatK"> {
-  const most = Math.max(0, ...[...outcomes.values()].map(({ trials }) => trials));
-  const rates: Pick<PassSummary, "passAtK" | "passHatK"> = { passAtK: {}, passHatK: {} };
-  for (let k = 1; k <= most; k++) {
-    if (k > 20 && k < most && !Number.isInteger(Math.log2(k))) continue;
-    const [any, all] = [noMoments(), noMoments()];
-    for (const { trials, passes, examples: times } of outcomes.values()) {
-      if (trials < k) continue;
-      addValue(any, 1 - chanceAllAmong(trials - passes, trials, k), times);
-      addValue(all, chanceAllAmong(passes, trials, k), times);
-    }
-    rates.passAtK[k] = estimate(any, examples - any.count);
-    rates.passHatK[k] = estimate(all, examples - all.count);
-  }
-  return rates;
 }

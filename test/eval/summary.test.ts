@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { createRandom } from "../../src/core/random.js";
 import { exampleStats } from "../../src/eval/pooling.js";
 import { summarize } from "../../src/eval/summary.js";
 import { formatSummary } from "../../src/eval/summary-text.js";
@@ -33,9 +34,29 @@ test("pass@k and pass^k are the chances over every choice of k trials", () => {
     metric,
   );
   const means = (rates: typeof passAtK) => Object.values(rates).map(({ mean }) => mean);
-  expect(means(passAtK)).toEqual([0.5, 0.625, 0.6875, 0.75]);
-  expect(means(passHatK)).toEqual([0.5, 0.375, 0.3125, 0.25]);
+  const near = (values: number[]) => values.map((value) => expect.closeTo(value, 12));
+  expect(means(passAtK)).toEqual(near([0.5, 0.625, 0.6875, 0.75]));
+  expect(means(passHatK)).toEqual(near([0.5, 0.375, 0.3125, 0.25]));
   expect(spread.correct).toMatchObject({ differing: { mean: 0.5 }, best: { mean: 0.75 }, variance: { mean: 0.125 } });
+});
+
+test("an example that lost a trial still counts its failures", () => {
+  const { passAtK, passHatK } = summarize(groupsOf([1, 1, 1], [0, 0, null]), metric);
+  expect([passAtK[3], passHatK[3]]).toMatchObject([
+    { mean: 0.5, missing: 0 },
+    { mean: 0.5, missing: 0 },
+  ]);
+});
+
+test("losing a third of all trials at random moves neither pass@k nor pass^k", () => {
+  const random = createRandom(1);
+  const trial = () => (random() < 1 / 3 ? null : Number(random() < 0.5));
+  const { passAtK, passHatK } = summarize(
+    groupsOf(...Array.from({ length: 10_000 }, () => [trial(), trial(), trial()])),
+    metric,
+  );
+  expect(Math.abs((passAtK[3]?.mean as number) - 0.875)).toBeLessThan(0.015);
+  expect(Math.abs((passHatK[3]?.mean as number) - 0.125)).toBeLessThan(0.015);
 });
 
 test("the pass mark decides what passes", () => {
@@ -48,7 +69,7 @@ test("an outage is counted and shown, and is in no mean", () => {
   expect(summary).toMatchObject({
     ...{ examples: 3, rollouts: 9, faults: { provider: 5 }, stops: { answered: 4, error: 5 } },
     scores: { correct: { mean: expect.closeTo(2 / 3), missing: 5 } },
-    passAtK: { 3: { mean: 1, missing: 2 } },
+    passAtK: { 3: { mean: 1, missing: 1 } },
     turns: { mean: 2, missing: 5 },
     cost: { total: 0.008, other: null, per1000Rollouts: { mean: 2 } },
   });

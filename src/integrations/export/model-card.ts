@@ -7,7 +7,7 @@ import { type Checkpoint, checkpointName } from "../../runs/checkpoints.js";
 import { type Run, readRun } from "../../runs/folder.js";
 import { type Estimate, FILES } from "../../runs/format.js";
 
-const SETTINGS_SHOWN = ["reward", "rank", "learningRate", "groupSize", "groupsPerStep", "loss", "seed", "from"];
+const SETTINGS_SHOWN = ["reward", "rank", "learningRate", "rolloutsPerGroup", "groupsPerStep", "loss", "seed", "from"];
 
 /** A README.md in the hub's form. It is made to be shared, so it names files without their folders. */
 export function modelCard(checkpoint: Checkpoint, kind: "adapter" | "merged"): string {
@@ -42,7 +42,7 @@ export function modelCard(checkpoint: Checkpoint, kind: "adapter" | "merged"): s
     "## Data",
     markdownTable(["split", "source", "examples", "hash"], versions),
     "## Use",
-    `\`\`\`python\n${loadingCode(base, kind)}\n\`\`\``,
+    `\`\`\`python\n${loadingCode(isAbsolute(baseModel) ? `path/to/${base}` : base, kind)}\n\`\`\``,
     toolNote(checkpoint),
   ];
   return `${sections.filter(Boolean).join("\n\n")}\n`;
