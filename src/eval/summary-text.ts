@@ -80,7 +80,8 @@ function trialRows(summary: PassSummary, metric = ""): string[][] {
   return rates.map(([label, value]) => [label, formatEstimate(value), meanings[label] ?? ""]);
 }
 
-function effortRows({ turns, inputTokens, outputTokens, latencyMs, cost, stops, faults }: PassSummary): string[][] {
+function effortRows(summary: PassSummary): string[][] {
+  const { turns, inputTokens, outputTokens, latencyMs, cost, stops, faults, cached } = summary;
   const amount = (value: Estimate, format: Format): string => formatEstimate({ ...value, missing: 0 }, format);
   const rows =
     turns.mean === null
@@ -92,7 +93,7 @@ function effortRows({ turns, inputTokens, outputTokens, latencyMs, cost, stops, 
           ["latency", amount(latencyMs, formatDuration)],
         ];
   if (cost.total !== null) {
-    const whole = `per 1,000 rollouts; ${formatDollars(cost.total)} for these`;
+    const whole = `per 1,000 rollouts; ${formatDollars(cost.total)} for these${cached > 0 ? " without the cache" : ""}`;
     rows.push(["cost", amount(cost.per1000Rollouts, formatDollars), whole]);
   }
   if (cost.other !== null) rows.push(["other cost", formatDollars(cost.other), "judges and the simulated user"]);
