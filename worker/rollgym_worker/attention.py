@@ -16,6 +16,9 @@ MOST_KEPT_WEIGHTS = 800
 
 def attend(plan: Plan, layer: object, query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
     """Takes [tokens, heads, size], with fewer heads of keys and values, and gives [tokens, heads * size]."""
+    spare = len(query) - plan.length
+    if spare:
+        query, keys, values = query[:-spare], keys[:-spare], values[:-spare]
     length, heads, size = query.shape
     groups = keys.shape[1]
     # On a CPU, fp32 attention is as fast as bf16, whose scores are too coarse.
@@ -37,7 +40,8 @@ def attend(plan: Plan, layer: object, query: Tensor, keys: Tensor, values: Tenso
             for part, rows, mask in zip(queries[None].split(counts, 2), plan.keys, masks, strict=True)
         ]
         joined = (outputs[0] if len(outputs) == 1 else torch.cat(outputs, 2)).to(values.dtype)
-    return joined.reshape(groups, length, -1).transpose(0, 1).reshape(length, -1)
+    attended = joined.reshape(groups, length, -1).transpose(0, 1).reshape(length, -1)
+    return functional.pad(attended, (0, 0, 0, spare)) if spare else attended
 
 
 def _gather(states: Tensor, rows: Tensor, dtype: torch.dtype) -> Tensor:

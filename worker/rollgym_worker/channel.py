@@ -31,12 +31,12 @@ class Channel:
         threading.Thread(target=self._read, daemon=True).start()
         threading.Thread(target=self._beat, daemon=True).start()
 
-    def receive(self, *, wait: bool) -> list[Message]:
-        """Everything that has arrived; with `wait`, at least one message."""
-        lines = [self._inbox.get()] if wait else []
+    def receive(self, wait: float | None) -> list[Message]:
+        """Everything that has arrived, after waiting up to that many seconds, or for ever, for the first."""
+        lines: list[bytes] = []
         try:
             while True:
-                lines.append(self._inbox.get(timeout=GATHER_SECONDS if lines else 0))
+                lines.append(self._inbox.get(timeout=GATHER_SECONDS if lines else wait))
         except queue.Empty:
             return [json.loads(line) for line in lines]
 

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import random
 from pathlib import Path
 
 import torch
@@ -73,7 +72,7 @@ class Engine:
             max_tokens=request["maxTokens"],
             temperature=request["temperature"],
             top_p=request.get("topP", 1.0),
-            chance=random.Random(str(request["seed"])),
+            seed=str(request["seed"]),
         )
         self.sampler.add(generation)
 

@@ -1,4 +1,4 @@
-"""One reply in the making, and the choice of its next token."""
+"""One reply in the making, and the choice of its next tokens."""
 
 import math
 import random
@@ -7,9 +7,12 @@ from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from .errors import FatalError
 from .projections import Pairs
+
+BLOCK = 256
 
 
 @dataclass(eq=False)
@@ -22,10 +25,11 @@ class Generation:
     max_tokens: int
     temperature: float
     top_p: float
-    # Its own stream of numbers, one a token, so that the reply does not depend on what else is in the batch.
-    chance: random.Random
+    seed: str
     tokens: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
+    # Tokens that may come next, whose logits are computed with those of the last real one.
+    guess: list[int] = field(default_factory=list)
     seconds: float = 0.0
     error: Exception | None = None
 
@@ -37,38 +41,63 @@ class Generation:
     def ended(self) -> bool:
         return self.stopped or len(self.tokens) >= self.max_tokens or self.error is not None
 
+    def draw(self, ahead: int) -> float:
+        """Fixed by the seed and the position, so that the reply does not depend on batches or guesses."""
+        return random.Random(f"{self.seed} {len(self.tokens) + ahead}").random()
+
+    def accept(self, choices: list[tuple[int, float]]) -> None:
+        """Takes the first choice, and each later one as long as the guess that it was computed from was right."""
+        for (token, logprob), guessed in zip(choices, [*self.guess, None], strict=True):
+            if not math.isfinite(logprob):
+                self.error = FatalError(
+                    "The model's logits are not finite, so its weights have diverged. "
+                    "Go back to an earlier checkpoint, with a lower learning rate."
+                )
+                return
+            self.tokens.append(token)
+            self.logprobs.append(logprob)
+            if token != guessed or self.ended:
+                return
+
 
 def extend(generations: list[Generation], rows: list[int], logits: Tensor) -> None:
-    """Adds a token to each generation from its row of the logits. Several may share a row."""
+    """Each generation in turn has a row of the logits for its last token, then one for each token of its guess."""
     logprobs = logits.log_softmax(-1)
+    places = [(generation, ahead) for generation in generations for ahead in range(len(generation.guess) + 1)]
     alike: defaultdict[tuple[float, float], list[int]] = defaultdict(list)
-    for index, generation in enumerate(generations):
+    for index, (generation, _) in enumerate(places):
         alike[generation.temperature, generation.top_p].append(index)
     tokens = torch.empty(len(rows), dtype=torch.long, device=logits.device)
     for (temperature, top_p), members in alike.items():
-        draws = [generations[index].chance.random() for index in members]
+        draws = [places[index][0].draw(places[index][1]) for index in members]
         tokens[members] = _choose(logprobs, [rows[index] for index in members], draws, temperature, top_p)
-    for generation, token, logprob in zip(generations, tokens.tolist(), logprobs[rows, tokens].tolist(), strict=True):
-        if math.isfinite(logprob):
-            generation.tokens.append(token)
-            generation.logprobs.append(logprob)
-        else:
-            generation.error = FatalError(
-                "The model's logits are not finite, so its weights have diverged. "
-                "Go back to an earlier checkpoint, with a lower learning rate."
-            )
+    choices = zip(tokens.tolist(), logprobs[rows, tokens].tolist(), strict=True)
+    for generation in generations:
+        generation.accept([next(choices) for _ in range(len(generation.guess) + 1)])
 
 
 def _choose(logprobs: Tensor, rows: list[int], draws: list[float], temperature: float, top_p: float) -> Tensor:
     if temperature < 1e-5:
         return logprobs.max(-1).indices[rows]
-    chances = (logprobs if temperature == 1 else logprobs / temperature).softmax(-1)
+    chances = logprobs.exp() if temperature == 1 else (logprobs / temperature).softmax(-1)
     if top_p < 1:
         ranked, order = chances.sort(dim=-1, descending=True)
         beyond = ranked.cumsum(-1) - ranked >= top_p
         beyond[:, 0] = False
         chances = chances.scatter(-1, order, ranked.masked_fill(beyond, 0))
-    totals = chances.cumsum(-1)[rows]
-    # The first total to reach a point above zero belongs to a token whose chance is above zero.
-    points = (1 - torch.tensor(draws, device=totals.device)[:, None]).clamp(min=1e-9) * totals[:, -1:]
-    return torch.searchsorted(totals, points)[:, 0].clamp(max=totals.shape[1] - 1)
+    # First a block of tokens and then a token in it, since a running sum over a whole vocabulary is slow.
+    if chances.shape[1] % BLOCK:
+        chances = functional.pad(chances, (0, -chances.shape[1] % BLOCK))
+    blocks = chances.view(len(chances), -1, BLOCK)
+    block, rest = _pick(blocks.sum(-1)[rows], torch.tensor(draws, device=chances.device))
+    within, _ = _pick(blocks[rows, block], rest)
+    return (block * BLOCK + within).clamp(max=logprobs.shape[1] - 1)
+
+
+def _pick(chances: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
+    """The column that each row's draw falls in, and how far into it, which is a fresh draw."""
+    totals = chances.cumsum(-1)
+    # The first total to reach a point above zero belongs to a column whose chance is above zero.
+    points = draws[:, None].clamp(1e-9, 1) * totals[:, -1:]
+    columns = torch.searchsorted(totals, points).clamp(max=totals.shape[1] - 1)
+    return columns[:, 0], (1 - (totals.gather(1, columns) - points) / chances.gather(1, columns))[:, 0]

@@ -72,8 +72,12 @@ class Plan:
     def __init__(self, branches: list[Branch], device: torch.device, store: Store | None = None) -> None:
         tiles = _tile(branches, CPU_COSTS if device.type == "cpu" else GPU_COSTS)
         positions = [np.arange(len(branch.keys) - len(branch.tokens), len(branch.keys)) for branch in branches]
-        self.tokens = torch.tensor([[token for branch in branches for token in branch.tokens]], device=device)
-        self.positions = torch.from_numpy(np.concatenate(positions)).to(device)[None]
+        tokens = [token for branch in branches for token in branch.tokens]
+        # Rows after this many only fill the pass up to a common size.
+        self.length = len(tokens)
+        size = common_size(self.length)
+        self.tokens = torch.from_numpy(np.resize(tokens, size)).to(device)[None]
+        self.positions = torch.from_numpy(np.resize(np.concatenate(positions), size)).to(device)[None]
         self.store = store
         self.queries = [tile.queries for tile in tiles]
         keys = np.concatenate([keys for tile in tiles for keys in tile.keys])
@@ -86,6 +90,12 @@ class Plan:
         if (repeats, dtype) not in self._repeated:
             self._repeated[repeats, dtype] = [mask.to(dtype).repeat_interleave(repeats, 0) for mask in self._masks]
         return self._repeated[repeats, dtype]
+
+
+def common_size(rows: int) -> int:
+    """oneDNN compiles kernels for each new number of rows, which in a short pass costs more than a few spare rows."""
+    multiple = 1 if rows <= 2 or rows > 128 else 4 if rows <= 48 else 8
+    return rows + -rows % multiple
 
 
 def shared_length(first: Indices, second: Indices) -> int:

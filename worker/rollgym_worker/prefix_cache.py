@@ -1,5 +1,8 @@
 """Keys and values by token prefix, in a fixed number of slots."""
 
+import mmap
+import sys
+
 import torch
 from torch import Tensor
 
@@ -62,14 +65,9 @@ class PrefixCache:
     def store(self, slots: Tensor, layer: object, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         """Writes a layer's new keys and values into their slots, and gives all of that layer's slots."""
         if layer not in self._layers:
-            self._layers[layer] = (
-                keys.new_empty(self.capacity, *keys.shape[1:]),
-                values.new_empty(self.capacity, *values.shape[1:]),
-            )
+            self._layers[layer] = (_reserve(self.capacity, keys), _reserve(self.capacity, values))
         all_keys, all_values = self._layers[layer]
-        torch.index_put_(all_keys, (slots,), keys)
-        torch.index_put_(all_values, (slots,), values)
-        return all_keys, all_values
+        return all_keys.index_copy_(0, slots, keys), all_values.index_copy_(0, slots, values)
 
     def _take_slot(self) -> int:
         if self._freed:
@@ -89,3 +87,11 @@ class PrefixCache:
                 del node.parent.children[node.token]
                 node = node.parent
         return True
+
+
+def _reserve(rows: int, like: Tensor) -> Tensor:
+    if not like.is_cpu or sys.platform == "win32":
+        return like.new_empty(rows, *like.shape[1:])
+    # Straight from the system, only the slots in use take memory, and all of it goes back with the cache.
+    memory = mmap.mmap(-1, rows * like[0].nbytes, flags=mmap.MAP_PRIVATE)
+    return torch.frombuffer(memory, dtype=like.dtype).view(rows, *like.shape[1:])

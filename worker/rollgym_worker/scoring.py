@@ -17,7 +17,7 @@ from .packing import Sequence, as_tree, in_tree_order, row_passes, tree_passes
 from .plan import Indices, Plan
 
 # What a pass may keep for its backward half on a CPU, where larger passes are no faster.
-CPU_PASS_BYTES = 1_200_000_000
+CPU_PASS_BYTES = 850_000_000
 MOST_PASS_TOKENS = 16_384
 LOGITS_AT_ONCE = {"cpu": 6_000_000, "cuda": 64_000_000, "mps": 32_000_000}
 

@@ -1,6 +1,7 @@
 """The worker's loop: take what has arrived, answer it, and move sampling on by one step."""
 
 import gc
+import time
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -26,8 +27,9 @@ def serve(channel: Channel, options: Message) -> None:
         "merge": lambda request: merge_adapter(options["model"], request["adapter"], request["folder"]),
     }
     failure: Exception | None = None
+    patience = 0.0
     while True:
-        for request in channel.receive(wait=not (engine and engine.sampler.busy)):
+        for request in channel.receive(patience if engine and engine.sampler.busy else None):
             method = request["method"]
             try:
                 if method == "cancel":
@@ -48,8 +50,12 @@ def serve(channel: Channel, options: Message) -> None:
                     failure = error
                 channel.fail(request["id"], error)
         if engine and engine.sampler.busy:
-            for generation in engine.sampler.step():
+            started = time.perf_counter()
+            ended = engine.sampler.step()
+            for generation in ended:
                 _deliver(channel, generation)
+            # After a quick tool, an episode's next turn arrives within moments. It should not miss the next step.
+            patience = min(0.1 * (time.perf_counter() - started), 0.01) if ended else 0.0
 
 
 def _start(options: Message) -> Engine:

@@ -3,18 +3,20 @@
 import time
 from dataclasses import dataclass
 from functools import partial
+from itertools import dropwhile
 
 import numpy as np
 import torch
 
 from .errors import FatalError, is_out_of_memory
 from .generation import Generation, extend
+from .guesser import Guesser
 from .hardware import free_bytes, release_cached_memory
 from .network import Network
-from .plan import Branch, Indices, Plan
+from .plan import Branch, Indices, Plan, common_size
 from .prefix_cache import Node, PrefixCache
 
-CPU_CACHE_BYTES = 1_200_000_000
+CPU_CACHE_BYTES = 900_000_000
 MOST_CACHED_TOKENS = 1_000_000
 MOST_RUNNING = 256
 
@@ -22,10 +24,22 @@ MOST_RUNNING = 256
 @dataclass(eq=False)
 class _Running:
     generation: Generation
+    prompt: Indices
     path: list[Node]
     slots: Indices
     # Nodes before this one are known to be computed.
     done: int = 0
+    # The end of this step's guess, which is pinned.
+    guessed: Node | None = None
+
+
+@dataclass
+class _Run:
+    """Consecutive nodes to compute, with the slots of the whole path down to the last of them."""
+
+    generation: Generation
+    nodes: list[Node]
+    slots: Indices
 
 
 class TreeSampler:
@@ -33,6 +47,7 @@ class TreeSampler:
         self._network = network
         self._cache_tokens = cache_tokens
         self._cache: PrefixCache | None = None
+        self._guesser = Guesser()
         self._waiting: list[Generation] = []
         self._running: list[_Running] = []
         self._prompt_tokens_a_step = 512 if network.device.type == "cpu" else 4096
@@ -81,31 +96,43 @@ class TreeSampler:
         cache = self._admit()
         first = self._running[0].generation
         batch = [running for running in self._running if running.generation.weights == first.weights]
-        work = self._claim(batch)
-        # Sorted by their slots, branches that share a prefix are neighbours.
-        work.sort(key=lambda claim: claim[0].slots[: claim[2]].tobytes())
-        nodes = [node for running, start, end in work for node in running.path[start:end]]
-        branches = [
-            Branch([node.token for node in each.path[start:end]], each.slots[:end]) for each, start, end in work
-        ]
-        slots = torch.tensor([node.slot for node in nodes], device=self._network.device)
-        row_of = {node: row for row, node in enumerate(nodes)}
-        ready = [running for running in batch if running.path[-1] in row_of]
-        rows, shared = np.unique([row_of[running.path[-1]] for running in ready] or [0], return_inverse=True)
+        runs = self._claim(batch)
+        claimed = {node for run in runs for node in run.nodes}
+        ready = [running for running in batch if running.path[-1] in claimed]
+        # The nodes whose logits are wanted, in the order that `extend` takes them.
+        wanted: list[Node] = []
+        for running in ready:
+            wanted += [running.path[-1], *self._guess(running, cache, runs, claimed)]
         self._network.use(first.pairs)
-        hidden = self._network.tree_hidden(Plan(branches, self._network.device, partial(cache.store, slots)), rows)
+        hidden, rows = self._compute(runs, wanted, cache)
         if ready:
-            extend([running.generation for running in ready], shared.tolist(), self._network.logits(hidden))
-        for node in nodes:
-            node.computed = True
-        self.computed_tokens += len(nodes)
-        per_token = (time.perf_counter() - started) / (len(nodes) + len(ready))
-        for running, start, end in work:
-            running.generation.seconds += per_token * (end - start)
+            extend([running.generation for running in ready], rows, self._network.logits(hidden))
+        per_token = (time.perf_counter() - started) / (len(claimed) + len(ready))
+        for run in runs:
+            run.generation.seconds += per_token * len(run.nodes)
         for running in ready:
             running.generation.seconds += per_token
             self._advance(running, cache)
-        return [running.generation for running in ready if running.generation.ended]
+        ended = [running.generation for running in ready if running.generation.ended]
+        for prompt, reply in {(tuple(each.prompt), tuple(each.tokens)) for each in ended}:
+            self._guesser.learn(np.array(prompt), list(reply))
+        return ended
+
+    def _compute(self, runs: list[_Run], wanted: list[Node], cache: PrefixCache) -> tuple[torch.Tensor, list[int]]:
+        """Fills the runs' slots. Gives hidden states, and the row there of each wanted node."""
+        device = self._network.device
+        # Sorted by their slots, runs that share a prefix are neighbours.
+        runs = sorted(runs, key=lambda run: run.slots.tobytes())
+        nodes = [node for run in runs for node in run.nodes]
+        branches = [Branch([node.token for node in run.nodes], run.slots) for run in runs]
+        plan = Plan(branches, device, partial(cache.store, torch.tensor([node.slot for node in nodes], device=device)))
+        row_of = {node: row for row, node in enumerate(nodes)}
+        rows, shared = np.unique([row_of[node] for node in wanted] or [0], return_inverse=True)
+        hidden = self._network.tree_hidden(plan, np.resize(rows, common_size(len(rows))))
+        for node in nodes:
+            node.computed = True
+        self.computed_tokens += len(nodes)
+        return hidden, shared.tolist()
 
     def _admit(self) -> PrefixCache:
         """Starts waiting requests, in order, while the cache has room. There is always room for one."""
@@ -121,7 +148,8 @@ class TreeSampler:
             path = self._cache.descend(self._cache.root(generation.weights), generation.prompt + generation.tokens)
             if path is None:
                 break
-            self._running.append(_Running(self._waiting.pop(0), path, np.array([node.slot for node in path])))
+            slots = np.array([node.slot for node in path])
+            self._running.append(_Running(self._waiting.pop(0), np.array(generation.prompt), path, slots))
         return self._cache
 
     def _capacity(self) -> int:
@@ -133,33 +161,51 @@ class TreeSampler:
             room = min(room, max(CPU_CACHE_BYTES, network.parameters * network.dtype.itemsize))
         return min(room // network.cache_bytes_per_token, MOST_CACHED_TOKENS)
 
-    def _claim(self, batch: list[_Running]) -> list[tuple[_Running, int, int]]:
+    def _claim(self, batch: list[_Running]) -> list[_Run]:
         """Which part of each path this step computes. No node is claimed twice."""
-        work = []
+        runs = []
         claimed: set[Node] = set()
         budget = self._prompt_tokens_a_step
         for running in batch:
-            path = running.path
+            path, last = running.path, len(running.path) - 1
             # The last token is computed even if it is cached, because its logits are not.
-            while running.done < len(path) - 1 and path[running.done].computed:
+            while running.done < last and path[running.done].computed:
                 running.done += 1
             start = running.done
-            while start < len(path) and (path[start] in claimed or (start < len(path) - 1 and path[start].computed)):
+            while start <= last and (path[start] in claimed or (start < last and path[start].computed)):
                 start += 1
-            end = len(path) if start == len(path) - 1 else min(len(path), start + budget)
+            # A reply in progress never waits for the prompts ahead of it.
+            end = len(path) if start == last else min(len(path), start + budget)
             if end > start:
-                work.append((running, start, end))
+                runs.append(_Run(running.generation, path[start:end], running.slots[:end]))
                 claimed.update(path[start:end])
-                budget -= end - start if end - start > 1 else min(budget, 1)
-        return work
+                budget = max(0, budget - (end - start))
+        return runs
+
+    def _guess(self, running: _Running, cache: PrefixCache, runs: list[_Run], claimed: set[Node]) -> list[Node]:
+        """The nodes of the tokens that may come next. Those that are not yet claimed become another run."""
+        generation = running.generation
+        # In a full step the arithmetic outweighs the pass's fixed cost, which is all that a guess can save.
+        room = 0 if len(claimed) >= self._prompt_tokens_a_step else generation.max_tokens - len(generation.tokens) - 1
+        guess = self._guesser.guess(running.prompt, generation.tokens, generation.stop, room)
+        nodes = (cache.descend(running.path[-1], guess) if guess else None) or []
+        running.guessed = nodes[-1] if nodes else None
+        generation.guess = guess[: len(nodes)]
+        if new := list(dropwhile(claimed.__contains__, nodes)):
+            runs.append(_Run(generation, new, np.append(running.slots, [node.slot for node in nodes])))
+            claimed.update(new)
+        return nodes
 
     def _advance(self, running: _Running, cache: PrefixCache) -> None:
         generation, tip = running.generation, running.path[-1]
-        grown = None if generation.ended else cache.descend(tip, generation.tokens[-1:])
+        added = generation.tokens[len(running.path) - len(generation.prompt) :]
+        grown = None if generation.ended else cache.descend(tip, added)
+        if running.guessed:
+            cache.unpin(running.guessed)
         if grown:
             cache.unpin(tip)
             running.path += grown
-            running.slots = np.append(running.slots, grown[0].slot)
+            running.slots = np.append(running.slots, [node.slot for node in grown])
             return
         self._retire(running)
         if not generation.ended:

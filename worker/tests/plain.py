@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 
 from rollgym_worker.engine import Engine
 
-VOCABULARY = 96
+VOCABULARY = 300
 RANK = 4
 LOW, HIGH = 0.8, 1.2
 SIZES = {

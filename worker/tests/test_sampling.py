@@ -6,6 +6,8 @@ from unittest.mock import patch
 import torch
 from torch.testing import assert_close
 
+from rollgym_worker import guesser
+
 from . import plain
 
 PROMPT = [random.Random(index).randrange(plain.VOCABULARY) for index in range(120)]
@@ -31,6 +33,22 @@ class Sampling(unittest.TestCase):
                     self.assert_plain(model, replies)
                     prompts = [reply.prompt + reply.tokens + PROMPT[50:57] for reply in replies]
 
+    def test_right_guesses_save_passes_and_no_guess_changes_a_reply(self):
+        requests = [{"prompt": PROMPT[:9], "maxTokens": 12, "temperature": 0.2, "seed": seed} for seed in range(8)]
+
+        def one_by_one():
+            engine = plain.engine_for("llama")
+            with patch.object(engine.sampler, "step", wraps=engine.sampler.step) as step:
+                return [plain.sample_all(engine, [request])[0] for request in requests * 3], step.call_count
+
+        guessed, passes = one_by_one()
+        with patch.object(guesser, "LONGEST_GUESS", 0):
+            unguessed, plain_passes = one_by_one()
+        self.assertLess(passes, 0.9 * plain_passes)
+        self.assertEqual([reply.tokens for reply in guessed], [reply.tokens for reply in unguessed])
+        self.assert_plain(plain.plain_model("llama"), guessed[-6:])
+
+    @patch.object(guesser, "LONGEST_GUESS", 0)
     def test_each_prefix_is_computed_once(self):
         engine = plain.engine_for("llama")
         first = plain.sample_all(engine, [{"prompt": PROMPT, "seed": index % 3} for index in range(8)])
@@ -54,6 +72,7 @@ class Sampling(unittest.TestCase):
         for folder, reply in zip([adapter, stepped, other, None], replies, strict=True):
             self.assert_plain(plain.plain_model("llama", folder), [reply])
 
+    @patch.object(guesser, "LEAST_CHANCE", 0.05)
     def test_replies_depend_on_neither_the_batch_nor_the_cache(self):
         roomy = plain.engine_for("llama")
         for seed, cache_tokens in enumerate([10, 150, 400, 100_000]):

@@ -31,6 +31,9 @@ const TUNING = {
   MALLOC_TRIM_THRESHOLD_: "4000000000",
   // Huge pages make those faults fewer. Without the lists of small freed blocks, the holes between tensors join up.
   GLIBC_TUNABLES: "glibc.malloc.hugetlb=1:glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0",
+  // oneDNN's kernels take about 0.6 MB for each shape of product, and these two caches would keep 1,024 each.
+  ONEDNN_PRIMITIVE_CACHE_CAPACITY: "600",
+  LRU_CACHE_CAPACITY: "256",
   // Idle threads sleep soon, and leave their cores to the tools and to other programs.
   GOMP_SPINCOUNT: "10000",
   TOKENIZERS_PARALLELISM: "false",
