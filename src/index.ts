@@ -1,5 +1,6 @@
 export { z } from "zod";
 export { type OwnAgentContext, ownAgent } from "./conversation/own-agent.js";
+export { remoteAgent } from "./conversation/remote/agent.js";
 export { scriptedUser } from "./conversation/scripted-user.js";
 export { simulatedUser } from "./conversation/simulated-user.js";
 export type { Agent, Episode, Protocol, ToolSource, User } from "./core/episode.js";
