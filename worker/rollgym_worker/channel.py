@@ -14,7 +14,9 @@ from .errors import FatalError, UsageError
 Message = dict[str, Any]
 
 BEAT_SECONDS = 1.0
-STALLED_SECONDS = 600.0
+# How long the worker may use no processor time and still count as alive. Until its first reply, it may be downloading.
+STALLED_SECONDS = 5.0
+STALLED_LOADING_SECONDS = 600.0
 # Requests made together arrive a moment apart. Waiting this long for the rest puts them in one batch.
 GATHER_SECONDS = 0.002
 
@@ -25,7 +27,9 @@ class Channel:
         self._out = os.fdopen(os.dup(1), "w", encoding="utf-8")
         os.dup2(2, 1)
         self._writing = threading.Lock()
-        self._inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        # Not `SimpleQueue`: in Python 3.11 its timed `get` can wait for ever if the thread is paused past the deadline.
+        self._inbox: queue.Queue[bytes] = queue.Queue()
+        self._stalled_after = STALLED_LOADING_SECONDS
         # Ctrl-C reaches the whole process group, and the parent may still want a checkpoint.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         threading.Thread(target=self._read, daemon=True).start()
@@ -41,6 +45,7 @@ class Channel:
             return [json.loads(line) for line in lines]
 
     def reply(self, request: int, result: object) -> None:
+        self._stalled_after = STALLED_SECONDS
         self._send({"id": request, "result": result})
 
     def fail(self, request: int, error: Exception) -> None:
@@ -72,6 +77,6 @@ class Channel:
             if by_others > used + 0.001:
                 last_work = time.monotonic()
             used = by_others
-            if time.monotonic() - last_work < STALLED_SECONDS:
+            if time.monotonic() - last_work < self._stalled_after:
                 self._send({})
             time.sleep(BEAT_SECONDS)
