@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { simulatedUser } from "../../conversation/simulated-user.js";
 import type { User } from "../../core/episode.js";
 import { UsageError } from "../../core/errors.js";
 import { defineTask, type Task } from "../../core/task.js";
@@ -11,6 +12,9 @@ import { checkOptions, type Tau2Options } from "./options.js";
 import { tau2Scorer } from "./score.js";
 import { scriptedCustomer, solve } from "./scripts.js";
 import type { Outcome, World } from "./world.js";
+
+const STOP_WHEN =
+  "The agent has carried out or finally refused each of your requests, or has said that you are being transferred to a person.";
 
 const splitList = z.record(z.string(), z.array(taskId));
 
@@ -69,9 +73,17 @@ function chosen(examples: Tau2Example[], split: string, path: string): Tau2Examp
   });
 }
 
-function customer({ user }: Tau2Options): User<Tau2Example> {
+function customer({ user, persona, reflect }: Tau2Options): User<Tau2Example> {
+  const simulated = simulatedUser<Tau2Example, unknown>({
+    goal: (example) => example.scenario,
+    persona,
+    reflect,
+    stopWhen: STOP_WHEN,
+    sampling: { temperature: 0 },
+  });
   return (episode) => {
     if (user === "scripted" || (!user && episode.modelId.startsWith("script/"))) return scriptedCustomer(episode);
-    throw new UsageError("tau2 needs a customer. Pass --set user=scripted to do without a model.");
+    if (episode.models.role("user")) return simulated(episode);
+    throw new UsageError("tau2 needs a customer. Pass --user <model>, or --set user=scripted to do without a model.");
   };
 }
