@@ -83,6 +83,6 @@ export function checked<Value>(schema: z.ZodType<Value>, value: unknown, path: s
   const result = schema.safeParse(value);
   if (result.success) return result.data;
   const [issue] = result.error.issues;
-  const place = issue?.path.length ? `At ${issue.path.join(".")}: ` : "";
+  const place = issue?.path.length ? `At ${issue.path.map((step) => String(step).trim()).join(".")}: ` : "";
   throw new UsageError(`${path} is not ${kind}. ${place}${issue?.message}.`);
 }
