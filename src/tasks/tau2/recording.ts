@@ -17,7 +17,7 @@ const spoken = {
   cost: z.number().nullish(),
   usage: z.object({ prompt_tokens: z.number().nullish(), completion_tokens: z.number().nullish() }).nullish(),
 };
-const toolCall = z.object({ id: z.string().nullish(), name: z.string(), arguments: z.unknown() });
+const toolCall = z.object({ id: z.string().nullish(), name: z.string(), arguments: z.unknown().optional() });
 
 const message = z.discriminatedUnion("role", [
   z.object({ role: z.literal("assistant"), ...spoken, tool_calls: z.array(toolCall).nullish() }),
