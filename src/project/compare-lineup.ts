@@ -18,14 +18,22 @@ export interface Lineup {
 }
 
 /** The runs of the task or project that the settings name, else those of the latest run's task. Newest first. */
-export function projectRuns(settings: Settings, taskName?: string): Run[] {
+export function projectRuns(settings: Settings, asked: { task?: string | { name: string }; project?: string }): Run[] {
   const { runs, damaged } = listRuns();
   for (const { problem } of damaged) warn(problem);
-  if (taskName !== undefined) return runs.filter(({ manifest }) => manifest.task.name === taskName);
-  const key = (["project", "task", "data"] as const).find((name) => settings[name] !== undefined);
-  if (key) return runs.filter(({ manifest }) => manifest.settings[key] === settings[key]);
+  const { task } = asked;
+  if (typeof task === "object") return runs.filter(({ manifest }) => manifest.task.name === task.name);
+  const key = (["task", "data", "project"] as const).find((name) => settings[name] !== undefined);
+  const named = key ? runs.filter(({ manifest }) => manifest.settings[key] === settings[key]) : [];
+  // A project that was chosen unasked, and has no runs, must not hide the runs that there are.
+  if (named.length > 0 || (key && (key !== "project" || asked.project || process.env.PROJECT))) return named;
   const latest = runs[0]?.manifest;
-  return runs.filter(({ manifest }) => manifest.task.name === latest?.task.name && manifest.project === latest.project);
+  const alike = runs.filter(
+    ({ manifest }) => manifest.task.name === latest?.task.name && manifest.project === latest.project,
+  );
+  if (alike.length < runs.length)
+    note(`Using the task of the latest run, ${latest?.task.name}. For another, pass --project or --task.`);
+  return alike;
 }
 
 /** The trained models with their bases, or where there is none, what has been evaluated; and `comparison_model`. */

@@ -40,8 +40,7 @@ export async function compare<Row, State, Snapshot>(
   if (checkpoints && runs.length === 0) throw new UsageError("--checkpoints needs a training run to be named.");
 
   const configured = await withSession(settings, async (session) => session.settings);
-  const task = typeof settings.task === "object" ? settings.task.name : undefined;
-  const ofProject = () => projectRuns(configured, task);
+  const ofProject = () => projectRuns(configured, settings);
   const isModel = (name: string): boolean => namesModel(name, configured);
   const isNamed = runs.length + listOf(model).length > 0;
   const lineup = isNamed ? namedLineup(runs, isModel, checkpoints) : projectLineup(ofProject(), configured);
