@@ -38,7 +38,7 @@ export async function createResponse(
   if (body.store !== false) store.keep(response.id, input, output);
   if (!body.stream) return { json: response };
 
-  const started = { ...response, status: "in_progress", output: [], usage: null, incomplete_details: null };
+  const started = { ...response, status: "in_progress", output: [], usage: undefined, incomplete_details: null };
   const events = [
     { type: "response.created", response: started },
     { type: "response.in_progress", response: started },

@@ -22,7 +22,7 @@ export function costOf(price: Price | undefined, usage: BilledUsage | undefined)
 
 const isFree = (price: Price | undefined): boolean => price?.input === 0 && price.output === 0;
 
-const dollars = (amount: number): string => `$${amount >= 1 ? amount.toFixed(2) : Number(amount.toPrecision(3))}`;
+const dollars = (amount: number): string => `$${amount.toFixed(6).replace(/0{1,4}$/, "")}`;
 
 export function createBudget(cap: number | undefined): Budget {
   let spent = 0;
