@@ -26,7 +26,8 @@ export function recordTurn(transcript: Message[]): TurnRecorder {
   const before = [...transcript];
   const calls: Call[] = [];
 
-  function write(answer: Call | undefined): void {
+  /** `reworded`: the user heard something other than the answering call's text, which is then left out. */
+  function write(answer: Call | undefined, reworded = false): void {
     const shown = new Set<Call>();
     for (const call of calls.filter((each) => each === answer || each.reply.message.toolCalls?.length)) {
       for (let at: Call | undefined = call; at && !shown.has(at); at = at.parent) shown.add(at);
@@ -36,6 +37,7 @@ export function recordTurn(transcript: Message[]): TurnRecorder {
     const visible = new Set([...messages, ...ordered.flatMap((call) => call.followUp)].map(({ content }) => content));
     for (const call of ordered) {
       const { message } = call.reply;
+      if (call === answer && reworded && !message.toolCalls) continue;
       // A copy makes the rollout store the call whole, which it must where the model saw more than the transcript has.
       const isPlain = call.request.messages.every(({ role, content }) => role === "assistant" || visible.has(content));
       messages.push(isPlain ? message : { ...message });
@@ -69,9 +71,9 @@ export function recordTurn(transcript: Message[]): TurnRecorder {
     finish(said) {
       const quoted = calls.findLast(({ reply: { message } }) => message.content.trim() === said?.trim());
       const answer = quoted ?? likelyAnswer();
-      write(answer);
-      const isShown = quoted && !quoted.reply.message.toolCalls;
-      if (said?.trim() && !isShown) transcript.push({ role: "assistant", content: said });
+      const ownWords = said?.trim() && (!quoted || quoted.reply.message.toolCalls) ? said : undefined;
+      write(answer, ownWords !== undefined);
+      if (ownWords) transcript.push({ role: "assistant", content: ownWords });
       return { cutOff: answer?.reply.finish === "length" };
     },
   };
