@@ -25,6 +25,7 @@ export interface TurnRecorder {
 export function recordTurn(transcript: Message[]): TurnRecorder {
   const before = [...transcript];
   const calls: Call[] = [];
+  let finished = false;
 
   /** `reworded`: the user heard something other than the answering call's text, which is then left out. */
   function write(answer: Call | undefined, reworded = false): void {
@@ -64,11 +65,14 @@ export function recordTurn(transcript: Message[]): TurnRecorder {
         write(likelyAnswer());
       }
       return (reply) => {
+        // A call that the agent did not wait for can come back after its turn.
+        if (finished) return;
         calls.push({ request, reply, parent, followUp: [] });
         write(likelyAnswer());
       };
     },
     finish(said) {
+      finished = true;
       const quoted = calls.findLast(({ reply: { message } }) => message.content.trim() === said?.trim());
       const answer = quoted ?? likelyAnswer();
       const ownWords = said?.trim() && (!quoted || quoted.reply.message.toolCalls) ? said : undefined;

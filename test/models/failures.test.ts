@@ -53,6 +53,7 @@ describe("any other failure costs one call", () => {
       "No route for [redacted]",
     ],
     ["returns nothing", () => ({ body: "" }), "an empty reply"],
+    ["refuses one prompt", () => refusal(403, "Your input was flagged"), "403: Your input was flagged"],
     ["filters the reply", () => completion({ content: null }, "content_filter"), "content filter"],
   ])("a provider that %s", async (name, handler, cause) => {
     await providerServer(handler);
@@ -168,6 +169,7 @@ describe("the cost cap", () => {
     await providerServer(() => ({ body: { ...completion().body, usage: undefined } }));
     const all = providers({ prices }, { maxCost: 1 });
     expect(() => all.model("other")).toThrow("openai/other has no price");
+    await open(all.model("m"))(hello);
     await expect(open(all.model("m"))(hello)).rejects.toThrow("does not report its token counts");
   });
 });

@@ -5,6 +5,7 @@ import { describe, expect, it } from "vitest";
 import { z } from "zod";
 import { ownAgent } from "../../src/conversation/own-agent.js";
 import { ProviderError } from "../../src/core/errors.js";
+import { scriptedModel } from "../../src/core/script.js";
 import { loadChatFormat } from "../../src/models/policy/format.js";
 import { policyModel } from "../../src/models/policy/model.js";
 import { tinyModel } from "../support/tiny-model.js";
@@ -157,6 +158,27 @@ describe("the transcript", () => {
     const rollout = await rollOut({ agent }, ["Hi."]);
     expect(lines(rollout)).toEqual(["user: Hello", "assistant: Hi. Bye."]);
     expect(rollout.calls[0].exchange.map(({ content }) => content)).toEqual(["Notes: none. Hello", "Hi."]);
+  });
+
+  it("is not disturbed by a call that comes back after its turn", async () => {
+    let [release, arrived, background] = [];
+    const waiting = new Promise((resolve) => (arrived = resolve));
+    const model = scriptedModel("test", ({ messages }) => {
+      if (messages[0].content !== "Title") return "Hi.";
+      arrived();
+      return new Promise((resolve) => (release = resolve));
+    });
+    const agent = ownAgent(async (context) => {
+      if (background) release("Late.");
+      await background;
+      background ??= complete(context, "Title");
+      await waiting;
+      return complete(context, context.messages.at(-1).content);
+    });
+    const user = saying("More", "Again");
+    expect(lines(await rollOut({ agent, user }, model)).join()).toBe(
+      "user: Hello,assistant: Hi.,user: More,assistant: Hi.,user: Again,assistant: Hi.",
+    );
   });
 
   it("marks the model's bad calls, and is whole when a limit ends the rollout", async () => {

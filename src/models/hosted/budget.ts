@@ -26,6 +26,7 @@ const dollars = (amount: number): string => `$${amount.toFixed(6).replace(/0{1,4
 
 export function createBudget(cap: number | undefined): Budget {
   let spent = 0;
+  let uncounted: string | undefined;
   return {
     admit({ id, price }) {
       if (cap === undefined || price) return;
@@ -34,13 +35,17 @@ export function createBudget(cap: number | undefined): Budget {
       );
     },
     check() {
-      if (cap === undefined || spent < cap) return;
+      if (cap === undefined) return;
+      if (uncounted) {
+        throw new FatalError(
+          `--max-cost can't work, because the server of ${uncounted} does not report its token counts.`,
+        );
+      }
+      if (spent < cap) return;
       throw new StopRequest(`Spent ${dollars(spent)}, which reaches the --max-cost of ${dollars(cap)}.`);
     },
     charge({ id, price }, usage) {
-      if (cap !== undefined && !usage && !isFree(price)) {
-        throw new FatalError(`--max-cost can't work, because the server of ${id} does not report its token counts.`);
-      }
+      if (!usage && !isFree(price)) uncounted = id;
       spent += costOf(price, usage) ?? 0;
     },
     spent: () => spent,

@@ -1,11 +1,10 @@
-import { isFatalError } from "../../core/errors.js";
 import { createGate, type Gate } from "../http/gate.js";
 import { type HttpError, requestJson } from "../http/retry.js";
 import type { ModelSettings } from "../settings.js";
 import { type Address, addressOf } from "./address.js";
 import type { Budget } from "./budget.js";
 import type { ReplyCache } from "./cache.js";
-import { isContextOverflow, throwIfFatal } from "./refusals.js";
+import { fatalErrorFor, isContextOverflow } from "./refusals.js";
 import type { Target } from "./target.js";
 
 const DEFAULT_TIMEOUT_SECONDS = 600;
@@ -29,7 +28,7 @@ export function connect(target: Target, route: "chat/completions" | "embeddings"
   const { definition } = target;
   const address = addressOf(target, route);
   const gate = createGate(definition?.concurrency ?? shared.concurrency);
-  let fatal: unknown;
+  let fatal: Error | undefined;
 
   // Asked again after the wait in the queue, so that nothing more is sent once the run has to stop.
   const guarded: Gate = {
@@ -48,14 +47,8 @@ export function connect(target: Target, route: "chat/completions" | "embeddings"
 
   function onRefusal(refusal: HttpError): void {
     if (isContextOverflow(refusal)) throw refusal;
-    try {
-      throwIfFatal(refusal, address);
-    } catch (error) {
-      if (isFatalError(error)) fatal = error;
-      // A server outlives one caller's bad luck: a quota can be topped up while it runs.
-      setTimeout(() => (fatal = undefined), 1000).unref();
-      throw error;
-    }
+    fatal ??= fatalErrorFor(refusal, address);
+    if (fatal) throw fatal;
   }
 
   return {

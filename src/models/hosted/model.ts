@@ -37,14 +37,10 @@ function chatOpener(target: Target, shared: Shared): (options: ChatOptions) => C
   const parameters = createParameters(target, wire);
 
   // Charged while the call still holds its place in the queue, so that the next in line sees the new total.
-  const read = (json: unknown): Answer & { raw: unknown; unbilled?: unknown } => {
-    const answer = wire.read(json);
-    try {
-      budget.charge(target, answer.usage);
-      return { ...answer, raw: json };
-    } catch (error) {
-      return { ...answer, raw: json, unbilled: error };
-    }
+  const read = (raw: unknown): { answer: Answer; raw: unknown } => {
+    const answer = wire.read(raw);
+    budget.charge(target, answer.usage);
+    return { answer, raw };
   };
 
   async function ask(body: Body, signal: AbortSignal): Promise<{ timed: Timed; raw?: unknown }> {
@@ -52,9 +48,7 @@ function chatOpener(target: Target, shared: Shared): (options: ChatOptions) => C
       const sent = parameters.fit(body);
       try {
         const { value, latencyMs } = await post(JSON.stringify(sent), read, signal);
-        const { raw, unbilled, ...answer } = value;
-        if (unbilled) throw unbilled;
-        return { timed: { ...answer, latencyMs }, raw };
+        return { timed: { ...value.answer, latencyMs }, raw: value.raw };
       } catch (error) {
         if (!(error instanceof HttpError)) throw error;
         if (isContextOverflow(error)) return { timed: structuredClone(OUT_OF_CONTEXT) };

@@ -19,7 +19,7 @@ const SCHEMA_REJECTION = /response_format|json_schema|output_config\.format|outp
 const RENAMED: Record<string, string> = { max_tokens: "max_completion_tokens", max_completion_tokens: "max_tokens" };
 const OPTIONAL = ["top_p", "temperature", "seed", "reasoning_effort"];
 
-export function createParameters({ id, model }: Target, wire: Wire): Parameters {
+export function createParameters({ id, model, provider }: Target, wire: Wire): Parameters {
   const refused = new Set(FIXED_SAMPLING.test(model) ? ["temperature", "top_p"] : []);
   const refusedSchemas = new Set<string>();
   const warned = new Set(["seed"]);
@@ -41,7 +41,9 @@ export function createParameters({ id, model }: Target, wire: Wire): Parameters 
     learn({ status, body, message }, sent) {
       if (status !== 400 && status !== 422) return false;
       const name = rejectedIn(body, sent);
-      if (name && !refused.has(RENAMED[name] ?? "")) return Boolean(refused.add(name));
+      const other = name && RENAMED[name];
+      const canMend = !other || (provider !== "anthropic" && !refused.has(other));
+      if (name && canMend) return Boolean(refused.add(name));
 
       const schema = wire.schemaIn(sent);
       if (!schema || !SCHEMA_REJECTION.test(body)) return false;
