@@ -83,6 +83,24 @@ async function endpointSamples() {
   return samples;
 }
 
+const INFERRED = `
+  import type { ModelMessage } from "ai";
+  import { defineTask, mcpTools, ownAgent, z } from ${JSON.stringify(join(packageFolder, "dist/index.js"))};
+  defineTask({
+    name: "t",
+    data: { test: [] },
+    example: z.object({ goal: z.string() }),
+    setup: async (example) => ({ path: example.goal }),
+    toolSources: [mcpTools(({ state }) => ({ command: state.path }))],
+    agent: ownAgent(({ messages, history, state, example }) => {
+      const forAiSdk: ModelMessage[][] = [messages, history("ai-sdk")];
+      const forOpenAI: OpenAI.ChatCompletionMessageParam[][] = [messages, history("openai")];
+      const forResponses: OpenAI.Responses.ResponseInput = messages;
+      return state.path + example.goal;
+    }),
+    scorers: { correct: () => true },
+  });`;
+
 it("the traffic fits the vendors' own types, and the examples compile with theirs inferred", async () => {
   const samples = [...(await clientSamples()), ...(await endpointSamples())];
   const examples = ["ai-sdk", "openai-sdk", "mcp", "server-tools"].map((name) =>
@@ -93,6 +111,7 @@ it("the traffic fits the vendors' own types, and the examples compile with their
       'import type OpenAI from "openai";',
       'import type Anthropic from "@anthropic-ai/sdk";',
       ...samples.map(([type, value], index) => `const sample${index}: ${type} = ${JSON.stringify(value)};`),
+      INFERRED,
       "// @ts-expect-error A field that the vendor does not know must be caught.",
       'const wrong: OpenAI.ChatCompletionCreateParams = { model: "m", messages: [], maxTokens: 1 };',
     ].join("\n"),
