@@ -91,6 +91,7 @@ const INFERRED = `
     data: { test: [] },
     example: z.object({ goal: z.string() }),
     setup: async (example) => ({ path: example.goal }),
+    snapshot: (state) => state.path,
     toolSources: [mcpTools(({ state }) => ({ command: state.path }))],
     agent: ownAgent(({ messages, history, state, example }) => {
       const forAiSdk: ModelMessage[][] = [messages, history("ai-sdk")];
