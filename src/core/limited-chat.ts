@@ -23,7 +23,8 @@ export const maxTurnsOf = (task: Task): number => task.maxTurns ?? (task.user ? 
 /** The model under test as one rollout's agent gets it: recorded, and held to the task's limits. */
 export function limitedChat(options: LimitedChatOptions): Chat {
   const { task, model, seed, signal, fresh, sampling, clock } = options;
-  const chat = model.open({ seed, signal, fresh });
+  // Opened on first use: a remote agent never calls it, and should not need its key.
+  let chat: Chat | undefined;
   let turns = 0;
   let tokensLeft = task.maxTokens ?? Number.POSITIVE_INFINITY;
 
@@ -43,6 +44,7 @@ export function limitedChat(options: LimitedChatOptions): Chat {
 
     const reply = await clock.during(async () => {
       try {
+        chat ??= model.open({ seed, signal, fresh });
         const sent = await untilAborted(chat(request), signal);
         const decoded = task.protocol ? { ...sent, message: task.protocol.decode(sent.message) } : sent;
         clock.charge(sent.latencyMs);
