@@ -1,0 +1,58 @@
+import { cpSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { tempFolder } from "../support/folders.js";
+import { tinyModel } from "../support/tiny-model.js";
+
+/** Letters that the prompt of `judge()` does not have. */
+export const RARE_LETTERS = "BCDEFHKLMPQUVXZ";
+
+// The hidden dimensions that the judging circuit takes for itself.
+const [QUOTE, RARE, VERDICT, SAW_RARE] = [0, 1, 2, 3];
+const END_OF_TURN = 2;
+
+/**
+ * The tiny random model with a judge wired into its weights. After a quotation mark it writes a verdict, which is a pass
+ * where its prompt holds one of `RARE_LETTERS`. To anything else it still replies at random, and it can be trained.
+ */
+export function tinyJudge(): string {
+  const folder = tempFolder();
+  cpSync(tinyModel(), folder, { recursive: true });
+
+  // Its last two tokens become the two verdicts, less the `{"` that a local model's JSON is begun with.
+  const tokenizer = JSON.parse(readFileSync(join(folder, "tokenizer.json"), "utf8"));
+  const { vocab, merges } = tokenizer.model;
+  const [pass, fail] = [true, false].map((verdict) => {
+    const old = merges.pop().join("");
+    const id = vocab[old];
+    delete vocab[old];
+    vocab[`reasoning":"wired","pass":${verdict}}`] = id;
+    return id;
+  });
+  writeFileSync(join(folder, "tokenizer.json"), JSON.stringify(tokenizer));
+
+  const file = readFileSync(join(folder, "model.safetensors"));
+  const start = 8 + Number(file.readBigUInt64LE(0));
+  const header = JSON.parse(file.subarray(8, start).toString());
+  const rows = (name: string) => {
+    const { shape, data_offsets } = header[`${name}.weight`];
+    const all = new Float32Array(file.buffer, file.byteOffset + start + data_offsets[0], shape[0] * shape[1]);
+    return Array.from({ length: shape[0] }, (_, row) => all.subarray(row * shape[1], (row + 1) * shape[1]));
+  };
+  const [embedding, head] = [rows("model.embed_tokens"), rows("lm_head")];
+  for (const row of [...embedding, ...head]) row.fill(0, 0, 4);
+  for (const part of ["0.self_attn.o_proj", "0.mlp.down_proj", "1.self_attn.o_proj", "1.mlp.down_proj"]) {
+    for (const row of rows(`model.layers.${part}`).slice(0, 4)) row.fill(0);
+  }
+  embedding[vocab['"']][QUOTE] = 8;
+  for (const letter of RARE_LETTERS) embedding[vocab[letter]][RARE] = 4;
+  for (const verdict of [pass, fail]) embedding[verdict][VERDICT] = 8;
+  // With no queries, the first head attends evenly to the whole prompt.
+  for (const row of rows("model.layers.0.self_attn.q_proj").slice(0, 16)) row.fill(0);
+  rows("model.layers.0.self_attn.v_proj")[0].fill(0)[RARE] = 1;
+  rows("model.layers.0.self_attn.o_proj")[SAW_RARE][0] = 500;
+  Object.assign(head[pass].fill(0), { [QUOTE]: 10, [SAW_RARE]: 10 });
+  head[fail].fill(0)[QUOTE] = 12;
+  head[END_OF_TURN][VERDICT] = 30;
+  writeFileSync(join(folder, "model.safetensors"), file);
+  return folder;
+}
