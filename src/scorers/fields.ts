@@ -9,7 +9,7 @@ export const asText = (value: unknown): string => (typeof value === "string" ? v
 export function textFor<Row>(source: FromExample<Row> | undefined, example: Row, option: string): string {
   const text = asText((typeof source === "function" ? source(example) : source) ?? "");
   if (text.trim()) return text;
-  throw new UsageError(`${option} is empty for the example ${asText(example).slice(0, 200)}.`);
+  throw new UsageError(`${option} is empty.`);
 }
 
 /** The value of the first of these columns that the example has. */

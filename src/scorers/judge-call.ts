@@ -56,7 +56,7 @@ export async function askJudge<Verdict>(judge: JudgeRequest<Verdict>): Promise<V
         `the judge ${model.id} gave no usable verdict in ${ATTEMPTS} tries: ${verdict.problem}. It last said ${said}`,
       );
     }
-    const mend = `An earlier reply was refused: ${verdict.problem}. Reply with one JSON object and nothing else, in this schema: ${JSON.stringify(schema)}`;
+    const mend = `An earlier reply was refused: ${verdict.problem}. Reply with one JSON object and nothing else, in this form: ${outline(schema)}`;
     request = {
       ...request,
       messages: withLastWords(first.messages, mend),
@@ -110,6 +110,16 @@ async function readVerdict<Verdict>(judge: JudgeRequest<Verdict>, reply: Reply):
 function unwrapped(content: string): string {
   const text = content.replace(/^\s*<think>.*?<\/think>/s, "").trim();
   return /^```(?:json)?(.*)```$/is.exec(text)?.[1] ?? text;
+}
+
+/** A schema as a form to fill in. Shown the schema itself, a small model tends to copy it out. */
+function outline(schema: JsonSchema): string {
+  const { properties, items, type } = schema;
+  if (Array.isArray(schema.enum)) return schema.enum.map((choice) => JSON.stringify(choice)).join(" or ");
+  if (items) return `[${outline(items as JsonSchema)}, ...]`;
+  if (!properties) return typeof type === "string" ? `<${type}>` : JSON.stringify(schema);
+  const fields = Object.entries(properties).map(([name, field]) => `${JSON.stringify(name)}: ${outline(field)}`);
+  return `{${fields.join(", ")}}`;
 }
 
 /** Providers enforce a schema only where each of its objects forbids other keys. */

@@ -71,6 +71,7 @@ test("sample holds the JSON and the tool calls, and a reply without them scores 
   const field = { ...exact, operation: "ne", input: "{{sample.output_json.pets[0]}}" };
   expect((await grade(field, '{"pets":["cat"]}')).value).toBe(1);
   expect(await grade(field, "a cat")).toMatchObject({ value: 0, reason: expect.stringContaining("pets[0]") });
+  expect((await grade(field, { answer: '{"pets":["cat"]}', stop: "bad_answer" })).value).toBe(0);
   const tool = { ...exact, input: "{{sample.output_tools[0].function.name}}" };
   const messages = [{ role: "assistant", content: "", toolCalls: [{ id: "1", name: "find", arguments: "{}" }] }];
   expect((await grade(tool, { messages }, "find")).value).toBe(1);

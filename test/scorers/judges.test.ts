@@ -25,7 +25,7 @@ describe("askJudge", () => {
       const { model, requests } = scriptedJudge(() => reply);
       await expect(askJudge({ ...request, model })).rejects.toThrow("no usable verdict in 3 tries");
       expect(new Set(requests.map(({ seed }) => seed)).size).toBe(3);
-      expect(requests[1].text).toContain("An earlier reply was refused");
+      expect(requests[1].text).toMatch(/An earlier reply was refused.*\{"pass": <boolean>\}/);
     },
   );
 

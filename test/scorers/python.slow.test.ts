@@ -98,9 +98,10 @@ test.skipIf(process.platform !== "linux")("a grader in an endless loop ends when
   const source =
     'import os\ndef grade(sample, item):\n    open("pid", "w").write(str(os.getpid()))\n    while True: pass';
   const { args, options } = await project(source);
-  const { child } = startCli([...args, "--limit", "1"], options);
+  const { child, output } = startCli([...args, "--limit", "1"], options);
   const file = join(options.cwd, "pid");
-  await until(() => existsSync(file) && readFileSync(file, "utf8"));
+  await until(() => child.exitCode !== null || (existsSync(file) && readFileSync(file, "utf8")));
+  expect(child.exitCode, output.stderr).toBeNull();
   const status = `/proc/${readFileSync(file, "utf8")}/status`;
   const running = () => existsSync(status) && !/State:\s+Z/.test(readFileSync(status, "utf8"));
   expect(running()).toBe(true);

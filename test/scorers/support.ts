@@ -1,7 +1,8 @@
 import type { ChatRequest, Message, Model, Models, Reply } from "../../src/core/model.js";
 import type { Rollout } from "../../src/core/rollout.js";
-import { checkExample, planScoring, scoreGroup } from "../../src/core/score-group.js";
+import { planScoring, scoreGroup } from "../../src/core/score-group.js";
 import { anyTask, defineTask, type Task } from "../../src/core/task.js";
+import { checkExamples } from "../../src/eval/job.js";
 
 export const signal = new AbortController().signal;
 
@@ -70,6 +71,6 @@ export const taskWith = (parts: Partial<Task>) =>
 /** Checks the row and scores the rollouts, as a run does. */
 export async function scoresOf(parts: Partial<Task>, row: unknown, rollouts: Rollout[], models = modelsWith()) {
   const plan = planScoring(taskWith(parts), models);
-  checkExample(plan, { id: "e", row });
+  await checkExamples(plan, [{ id: "e", row }]);
   return (await scoreGroup(plan, { id: "e", row }, rollouts, { signal })).members.map(({ scores }) => scores);
 }

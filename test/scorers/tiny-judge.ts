@@ -4,28 +4,29 @@ import { tempFolder } from "../support/folders.js";
 import { tinyModel } from "../support/tiny-model.js";
 
 /** Letters that the prompt of `judge()` does not have. */
-export const RARE_LETTERS = "BCDEFHKLMPQUVXZ";
+export const RARE_LETTERS = "BCDEFH";
 
 // The hidden dimensions that the judging circuit takes for itself.
-const [QUOTE, RARE, VERDICT, SAW_RARE] = [0, 1, 2, 3];
+const [QUOTE, COLON, RARE, SAW_RARE, VERDICT] = [0, 1, 2, 3, 4];
+const TAKEN = 5;
 const END_OF_TURN = 2;
 
 /**
- * The tiny random model with a judge wired into its weights. After a quotation mark it writes a verdict, which is a pass
+ * The tiny random model with a judge wired into its weights. Once JSON is begun it writes a verdict, which is a pass
  * where its prompt holds one of `RARE_LETTERS`. To anything else it still replies at random, and it can be trained.
  */
 export function tinyJudge(): string {
   const folder = tempFolder();
   cpSync(tinyModel(), folder, { recursive: true });
 
-  // Its last two tokens become the two verdicts, less the `{"` that a local model's JSON is begun with.
+  // Its last three tokens become the pieces of a verdict, whose opening is written for a local model.
   const tokenizer = JSON.parse(readFileSync(join(folder, "tokenizer.json"), "utf8"));
   const { vocab, merges } = tokenizer.model;
-  const [pass, fail] = [true, false].map((verdict) => {
+  const [key, pass, fail] = ['reasoning":', '"wired","pass":true}', '"wired","pass":false}'].map((piece) => {
     const old = merges.pop().join("");
     const id = vocab[old];
     delete vocab[old];
-    vocab[`reasoning":"wired","pass":${verdict}}`] = id;
+    vocab[piece] = id;
     return id;
   });
   writeFileSync(join(folder, "tokenizer.json"), JSON.stringify(tokenizer));
@@ -39,19 +40,25 @@ export function tinyJudge(): string {
     return Array.from({ length: shape[0] }, (_, row) => all.subarray(row * shape[1], (row + 1) * shape[1]));
   };
   const [embedding, head] = [rows("model.embed_tokens"), rows("lm_head")];
-  for (const row of [...embedding, ...head]) row.fill(0, 0, 4);
+  for (const row of [...embedding, ...head]) row.fill(0, 0, TAKEN);
   for (const part of ["0.self_attn.o_proj", "0.mlp.down_proj", "1.self_attn.o_proj", "1.mlp.down_proj"]) {
-    for (const row of rows(`model.layers.${part}`).slice(0, 4)) row.fill(0);
+    for (const row of rows(`model.layers.${part}`).slice(0, TAKEN)) row.fill(0);
   }
   embedding[vocab['"']][QUOTE] = 8;
-  for (const letter of RARE_LETTERS) embedding[vocab[letter]][RARE] = 4;
+  for (const token of [key, vocab[":"]]) embedding[token][COLON] = 8;
+  for (const letter of RARE_LETTERS) {
+    embedding[vocab[letter]][RARE] = 4;
+    // As likely as its small letter, which is often enough for a first group to hold one.
+    head[vocab[letter]].set(head[vocab[letter.toLowerCase()]]);
+  }
   for (const verdict of [pass, fail]) embedding[verdict][VERDICT] = 8;
   // With no queries, the first head attends evenly to the whole prompt.
   for (const row of rows("model.layers.0.self_attn.q_proj").slice(0, 16)) row.fill(0);
   rows("model.layers.0.self_attn.v_proj")[0].fill(0)[RARE] = 1;
   rows("model.layers.0.self_attn.o_proj")[SAW_RARE][0] = 500;
-  Object.assign(head[pass].fill(0), { [QUOTE]: 10, [SAW_RARE]: 10 });
-  head[fail].fill(0)[QUOTE] = 12;
+  Object.assign(head[pass].fill(0), { [COLON]: 10, [SAW_RARE]: 10 });
+  head[fail].fill(0)[COLON] = 12;
+  head[key].fill(0)[QUOTE] = 12;
   head[END_OF_TURN][VERDICT] = 30;
   writeFileSync(join(folder, "model.safetensors"), file);
   return folder;

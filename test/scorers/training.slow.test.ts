@@ -67,7 +67,7 @@ test("a judge that keeps failing stops the run", async () => {
 
 test("the base model, with the adapter off, judges the model that is trained from it", async () => {
   const scorers = `{
-    correct: ({ rollout }) => /^[${RARE_LETTERS}]$/.test(rollout.answer),
+    correct: ({ rollout }) => /[${RARE_LETTERS}]/.test(rollout.answer),
     judged: judge({ rubric: "a rare capital letter" }),
     // What the judge's weights say to the agent's kind of prompt, which an adapter would change.
     async judgeSays({ models, signal }) {

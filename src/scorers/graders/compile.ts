@@ -1,7 +1,6 @@
 import { UsageError } from "../../core/errors.js";
 import type { Models } from "../../core/model.js";
 import { suggest } from "../../core/suggest.js";
-import { asText } from "../fields.js";
 import { allOrFirstFailure } from "../settle.js";
 import { TEXT_METRICS } from "../similarity/metrics.js";
 import { MissingVariable, renderTemplate, textOf, variablesIn } from "../template.js";
@@ -43,12 +42,7 @@ function templated({ where }: SingleSpec, templates: string[], inner: Grader): G
   return {
     ...inner,
     check(item, models) {
-      try {
-        for (const variable of others) textOf(variable, { item }, where);
-      } catch (error) {
-        if (!(error instanceof MissingVariable)) throw error;
-        throw new UsageError(`${error.message}\nThe example: ${asText(item).slice(0, 200)}`);
-      }
+      for (const variable of others) textOf(variable, { item }, where);
       inner.check?.(item, models);
     },
     async grade(input) {

@@ -75,7 +75,7 @@ export function grader<Row, Snapshot>(json: object): ScoreFunction<Row, Snapshot
 const gradeRollout = (ready: Grader, { example, rollout, models, signal }: ScoreContext): Promise<Grade> =>
   gradeOrMissing(ready, { item: example, sample: sampleOf(rollout), models, signal });
 
-const optionsFor = (graders: Grader[], version: unknown): ScorerOptions & { prepare(): Promise<void> } => ({
+const optionsFor = (graders: Grader[], version: unknown): ScorerOptions => ({
   version,
   roles: graders.some(({ usesModel }) => usesModel) ? ["judge"] : [],
   check(example, models) {
