@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { suggest } from "../core/suggest.js";
+import { isRecord } from "../data/json.js";
 
 export const PROVIDERS = ["openai", "azure", "anthropic"] as const;
 export type Provider = (typeof PROVIDERS)[number];
@@ -7,21 +8,23 @@ export type Provider = (typeof PROVIDERS)[number];
 const camelCase = (key: string): string => key.replace(/_([a-z])/g, (_match, letter: string) => letter.toUpperCase());
 const snakeCase = (key: string): string => key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
 
-/** An object whose keys may be spelled as in config.yaml or as in code. */
+const respelled = (record: object, spell: (key: string) => string) =>
+  Object.fromEntries(Object.entries(record).flatMap(([key, item]) => (item === null ? [] : [[spell(key), item]])));
+
+/** An object whose keys may be spelled as in code, or as in config.yaml and in errors. An empty value is none. */
 function section<Shape extends z.ZodRawShape>(shape: Shape) {
-  const known = Object.keys(shape).map(snakeCase);
-  const schema = z.strictObject(shape, {
+  const written = respelled(shape, snakeCase);
+  const schema = z.strictObject(written, {
     error(issue) {
       if (issue.code !== "unrecognized_keys") return undefined;
-      const key = snakeCase(issue.keys[0] ?? "");
-      if (key === "api_key") return "keys don't belong in config. Put the key in .env, and its name in api_key_env.";
-      return `unknown key "${key}". ${suggest(key, known)}`;
+      const [key = ""] = issue.keys;
+      if (key === "api_key") return "Keys don't belong in config. Put the key in .env, and its name in api_key_env.";
+      return `It has no key "${key}". ${suggest(key, Object.keys(written))}`;
     },
   });
-  return z.preprocess((value: z.input<typeof schema>) => {
-    if (typeof value !== "object" || value === null || Array.isArray(value)) return value;
-    return Object.fromEntries(Object.entries(value).map(([key, item]) => [camelCase(key), item]));
-  }, schema);
+  return z
+    .preprocess((value) => (isRecord(value) ? respelled(value, snakeCase) : value), schema)
+    .transform((value) => respelled(value, camelCase) as z.output<z.ZodObject<Shape>>);
 }
 
 const dollars = z.number().nonnegative();
@@ -29,7 +32,7 @@ const seconds = z.number().positive().max(86_400);
 const retries = z.int().min(0).max(20);
 
 /** US dollars for a million tokens. */
-const price = section({ input: dollars, output: dollars.default(0), cachedInput: dollars.optional() });
+const price = section({ input: dollars, output: dollars, cachedInput: dollars.optional() });
 
 const namedModel = section({
   model: z.string().min(1),
@@ -37,7 +40,7 @@ const namedModel = section({
   baseUrl: z.string().min(1).optional(),
   apiKeyEnv: z
     .string()
-    .regex(/^[A-Z_][A-Z0-9_]*$/, "must be the name of an environment variable, such as MY_API_KEY, and not the key")
+    .regex(/^[A-Z_][A-Z0-9_]*$/, "It must be the name of an environment variable, such as MY_API_KEY, and not the key")
     .optional(),
   apiVersion: z.string().optional(),
   temperature: z.number().min(0).optional(),

@@ -51,7 +51,7 @@ describe("Chat Completions", () => {
     };
     const { seen } = await providerServer(() => ({ body: { choices: [{ message }] } }));
     vi.stubEnv("OPENAI_API_KEY", "");
-    const reply = await open(providers({ prices: { m: { input: 1 } } }).model("m"))(hello);
+    const reply = await open(providers({ prices: { m: { input: 1, output: 0 } } }).model("m"))(hello);
     expect(reply.message).toMatchObject({
       content: "Hi",
       toolCalls: [{ id: expect.stringMatching(/^call_/), arguments: '{"a":1}' }],
@@ -200,6 +200,7 @@ describe("named models", () => {
 
   it.each([
     [{ model: "m", base_ulr: "x" }, 'Did you mean \\"base_url\\"'],
+    [{ model: "m", top_p: null, max_tokens: "many" }, /^(?!.*top_p).*max_tokens/s],
     [{ model: "m", api_key: "sk-secret" }, "api_key_env"],
     [{ model: "m", api_key_env: "sk-secret" }, "not the key"],
   ])("refuse %j", (definition, advice) => {
@@ -215,7 +216,7 @@ it("embeds in batches, in order, at length 1", async () => {
       usage: { prompt_tokens: 1e6 },
     },
   }));
-  const all = providers({ prices: { e: { input: 1 } } });
+  const all = providers({ prices: { e: { input: 1, output: 0 } } });
   const vectors = await all.embedder("e").embed(Array.from({ length: 150 }, (_, index) => String(index)));
   expect(vectors.map(([x, y]) => Math.round(x / y))).toEqual([...Array(150).keys()]);
   expect(Math.hypot(...vectors[149])).toBeCloseTo(1);
