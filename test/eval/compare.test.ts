@@ -74,6 +74,13 @@ describe("stored runs", () => {
     expect(rows[0]?.perExample).toContainEqual({ example: "q3", trials: 4, missing: 0, mean: 1, best: 1, variance: 0 });
   });
 
+  test("runs that differ in one option of the task, such as a persona, go by that option", async () => {
+    for (const persona of ["expert", "non-expert"]) await runOf("m", () => true, { set: { persona } });
+    const comparison = await compare();
+    expect(comparison.settings).toEqual({ "option persona": ["expert", "non-expert"] });
+    expect(formatComparison(comparison)).toContain("m persona=non-expert minus m persona=expert");
+  });
+
   test.each([
     [{ margin: 0.1 }, "--margin needs a --baseline"],
     [{ baseline: "a", margin: -1 }, "must be 0 or more"],

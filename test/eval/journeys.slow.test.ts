@@ -103,7 +103,7 @@ const task = defineTask({
 const reply = { message: { role: "assistant", content: "word ".repeat(200) }, finish: "stop", latencyMs: 1 };
 const model = { id: "instant", open: () => async () => ({ ...reply, usage: { inputTokens: 5, outputTokens: 200 } }) };
 const { rollouts, scores } = await evaluate({ task, model });
-console.log(JSON.stringify({ rollouts, scores, megabytes: process.resourceUsage().maxRSS / 1000 }));`;
+console.log(JSON.stringify({ rollouts, scores, megabytes: (process.resourceUsage().maxRSS * 1024) / 1e6 }));`;
 
 test("100,000 examples run in under 300 MB", async () => {
   const { cwd } = echoProject(100_000);
