@@ -62,7 +62,7 @@ function leaderboard(score: string, rows: ComparisonRow[], labels: Labels): stri
     ["model", (row) => labels.get(row.name) ?? ""],
     [score, (row) => estimateOf(row, score)],
     ["examples", (row) => `${row.examples.toLocaleString("en-US")} x ${row.trials}`],
-    ["turns", (row) => mean(row.turns, formatAmount)],
+    ["turns", (row) => (row.turns.mean ? formatAmount(row.turns.mean) : "")],
     ["latency", (row) => mean(row.latencyMs, formatDuration)],
     ["cost of 1,000", (row) => mean(row.cost.per1000Rollouts, formatDollars)],
     ["run", (row) => row.run + (row.runs.length > 1 ? ` and ${row.runs.length - 1} more` : "")],

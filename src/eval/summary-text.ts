@@ -83,15 +83,14 @@ function trialRows(summary: PassSummary, metric = ""): string[][] {
 function effortRows(summary: PassSummary): string[][] {
   const { turns, inputTokens, outputTokens, latencyMs, cost, stops, faults, cached } = summary;
   const amount = (value: Estimate, format: Format): string => formatEstimate({ ...value, missing: 0 }, format);
-  const rows =
-    turns.mean === null
-      ? []
-      : [
-          ["turns", amount(turns, formatAmount)],
-          ["tokens in", amount(inputTokens, formatAmount)],
-          ["tokens out", amount(outputTokens, formatAmount)],
-          ["latency", amount(latencyMs, formatDuration)],
-        ];
+  const usage = [
+    ["turns", amount(turns, formatAmount)],
+    ["tokens in", amount(inputTokens, formatAmount)],
+    ["tokens out", amount(outputTokens, formatAmount)],
+  ];
+  // A remote agent's model calls are out of sight, so its zeros would be no measurement.
+  const rows = turns.mean ? usage : [];
+  if (latencyMs.mean !== null) rows.push(["latency", amount(latencyMs, formatDuration)]);
   if (cost.total !== null) {
     const whole = `per 1,000 rollouts; ${formatDollars(cost.total)} for these${cached > 0 ? " without the cache" : ""}`;
     rows.push(["cost", amount(cost.per1000Rollouts, formatDollars), whole]);

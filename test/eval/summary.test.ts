@@ -87,6 +87,14 @@ test("a score with no value has no mean", () => {
   expect(formatSummary(summary)).toContain("no value (1 missing)");
 });
 
+test("an agent whose model calls are out of sight shows its latency, and no turns or tokens", () => {
+  const groups = groupsOf([1], [0]);
+  for (const { members } of groups) Object.assign(members[0] as MemberEntry, { turns: 0 });
+  const text = formatSummary(summarize(groups));
+  expect(text).toMatch(/latency +50 ms/);
+  expect(text).not.toMatch(/turns|tokens/);
+});
+
 test("a table lines up wide characters, and keeps each cell to one harmless line", () => {
   const rows = [
     ["名前", 1],
