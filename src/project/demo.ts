@@ -8,12 +8,12 @@ import { train } from "./train.js";
 const RECIPE: Settings = {
   model: "hf/HuggingFaceTB/SmolLM2-135M-Instruct",
   toolFormat: "compact-bare",
-  warmEpisodes: 128,
+  warmEpisodes: 192,
   warmLearningRate: 1e-3,
   maxTokens: 20,
-  steps: 16,
+  steps: 28,
   groupsPerStep: 8,
-  validateEvery: 8,
+  validateEvery: 7,
   learningRate: 2e-4,
   baseline: "turn",
 };
