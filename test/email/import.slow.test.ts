@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, statSync } from "node:fs";
+import { closeSync, existsSync, openSync, readSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
 import { openSqlite } from "../../src/tasks/email/store/sqlite.js";
@@ -8,6 +8,15 @@ import { cliJson, startCli, until } from "../support/cli.js";
 import { tempFolder } from "../support/folders.js";
 import { describeShared, shared } from "../support/shared.js";
 import { eml, mean, play } from "./support.js";
+
+/** The change counter in SQLite's file header, which can be read without taking a lock. */
+function commits(db: string) {
+  const header = Buffer.alloc(28);
+  const file = openSync(db, "r");
+  readSync(file, header);
+  closeSync(file);
+  return header.readUInt32BE(24);
+}
 
 it("leaves a whole store when it is killed, and imports the rest the next time", async () => {
   const count = 6000;
@@ -19,8 +28,8 @@ it("leaves a whole store when it is killed, and imports the rest the next time",
   const db = join(cwd, "mail.db");
   const command = ["mail", "import", "all.mbox", "--db", db];
   const { child, done } = startCli(command, { cwd });
-  // Past the first batch, and in the middle of a later one.
-  await until(() => child.exitCode !== null || (existsSync(`${db}-journal`) && statSync(db).size > 30e6));
+  // The schema and two batches of four have been written, and another transaction is open.
+  await until(() => child.exitCode !== null || (existsSync(`${db}-journal`) && commits(db) >= 3));
   child.kill("SIGKILL");
   expect((await done).status).toBeNull();
 
