@@ -11,10 +11,13 @@ export { groupScorer, type ScoredGroup, type ScoreFunction, scorer, type Verdict
 export type { Script } from "./core/script.js";
 export { defineTask, type Reward, type Task } from "./core/task.js";
 export { type Tool, type Tools, tool } from "./core/tool.js";
+export type { Audit } from "./diagnose/audit/audit.js";
 export type { Comparison } from "./eval/compare.js";
 export { mcpTools } from "./integrations/mcp.js";
 export { serverTools } from "./integrations/server-tools.js";
+export { audit } from "./project/audit.js";
 export { compare } from "./project/compare.js";
+export { type Diagnosed, diagnose } from "./project/diagnose.js";
 export { type Evaluated, evaluate } from "./project/evaluate.js";
 export { exportTo } from "./project/export.js";
 export { type LoadedRun, loadRun } from "./project/load-run.js";
