@@ -5,6 +5,7 @@ import type { Message, ToolSpec } from "../core/model.js";
 import type { Rollout } from "../core/rollout.js";
 import type { ScoredRollout } from "../core/scorer.js";
 import { openDataset } from "../data/dataset.js";
+import { isRecord } from "../data/json.js";
 import { toMessages, toToolSpecs } from "../data/messages.js";
 import { versionOf } from "../eval/job.js";
 import { findRun } from "../runs/folder.js";
@@ -24,7 +25,7 @@ export async function readDemonstrations(source: string, splits: Splits): Promis
     return { demonstrations, version: { source, hash: hashOf(demonstrations), count: demonstrations.length } };
   }
   const dataset = await openDataset(source, { split: "train", folder: process.cwd() });
-  const held = heldOutIds(splits);
+  const held = heldOutRows(splits);
   const demonstrations: Demonstration[] = [];
   for await (const { id, row } of dataset.examples()) {
     const { messages, tools } = row as { messages?: unknown; tools?: unknown };
@@ -35,20 +36,28 @@ export async function readDemonstrations(source: string, splits: Splits): Promis
     }
     const specs: ToolSpec[] = tools ? toToolSpecs(tools, where) : [];
     // Logs often serve as both the examples and the demonstrations.
-    if (held.get(id) !== hashOf(row)) demonstrations.push({ messages: parsed, tools: specs, promptLength: 0 });
+    if (!isHeldOut(held.get(id), row)) demonstrations.push({ messages: parsed, tools: specs, promptLength: 0 });
   }
   if (demonstrations.length === 0) throw new UsageError(`${source}: every row is held out for validation or test.`);
   return { demonstrations, version: versionOf(dataset) };
 }
 
-const heldOutIds = ({ val, test }: Splits): Map<string, string> =>
-  new Map([...val, ...test].map(({ id, row }) => [id, hashOf(row)]));
+const heldOutRows = ({ val, test }: Splits): Map<string, unknown> =>
+  new Map([...val, ...test].map(({ id, row }) => [id, row]));
+
+/** Another file may use the same ids, so the rows must agree too, in the columns that the task's schema kept as they were. */
+function isHeldOut(held: unknown, row: unknown): boolean {
+  if (!isRecord(held) || !isRecord(row)) return false;
+  return Object.keys(held).some(
+    (column) => column !== "id" && column in row && hashOf(held[column]) === hashOf(row[column]),
+  );
+}
 
 /** For each example, the passing rollout with the highest reward. Examples that we validate or test on are left out. */
 function bestRollouts(source: string, splits: Splits): Rollout[] {
   const run = findRun(source);
   const { metric = "reward", passAt } = run.manifest.task;
-  const held = new Set(heldOutIds(splits).values());
+  const held = new Set([...heldOutRows(splits).values()].map(hashOf));
   const rewardOf = ({ scores }: ScoredRollout): number => scores.reward?.value ?? 0;
   const best = new Map<string, ScoredRollout>();
   for (const entry of readIndex(run)) {

@@ -1,3 +1,5 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { beforeAll, expect, it } from "vitest";
 import { anyTask } from "../../src/core/task.js";
 import { loadRun } from "../../src/index.js";
@@ -19,6 +21,7 @@ const rows = (split: string) =>
 async function trainWith(skill: (step: number, learningRate: number) => number, settings = {}, fields = {}) {
   let state = { step: 0, skill: 0.6 };
   const saved = [];
+  const stateOf = ({ folder }) => saved[Number(readFileSync(join(folder, "state"), "utf8"))];
   const rates = [];
   const modelOf = ({ skill }) => ({
     id: "scripted",
@@ -31,17 +34,18 @@ async function trainWith(skill: (step: number, learningRate: number) => number, 
     backend: "scripted",
     baseModel: "none",
     async start(from) {
-      if (from) state = saved[from.step];
+      if (from) state = stateOf(from);
     },
     policy: async () => modelOf(state),
-    modelAt: async (checkpoint) => modelOf(saved[checkpoint?.step ?? 0]),
+    modelAt: async (checkpoint) => modelOf(checkpoint ? stateOf(checkpoint) : saved[0]),
     async step(_groups, { learningRate }) {
       rates.push(learningRate);
       state = { step: state.step + 1, skill: skill(state.step + 1, learningRate) };
       return { metrics: { loss: state.skill, gradNorm: 1 } };
     },
-    async save() {
-      saved[state.step] = state;
+    async save(folder) {
+      saved.push(state);
+      writeFileSync(join(folder, "state"), String(saved.length - 1));
       return {};
     },
   };
