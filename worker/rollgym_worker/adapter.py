@@ -66,7 +66,7 @@ def new_adapter(shapes: dict[str, tuple[int, int]], rank: int, seed: int) -> Ada
 
 def read_adapter(folder: Path, model: str, shapes: dict[str, tuple[int, int]]) -> Adapter:
     try:
-        config = json.loads((folder / CONFIG_FILE).read_text(encoding="utf-8-sig"))
+        config = json.loads((folder / CONFIG_FILE).read_bytes())
         rank, alpha = int(config["r"]), float(config["lora_alpha"])
         tensors = load_file(folder / WEIGHTS_FILE)
     except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError, SafetensorError) as error:

@@ -61,7 +61,7 @@ def _settings(name: str, file: str) -> Any:
     path = cached_file(
         name, file, _raise_exceptions_for_missing_entries=False, _raise_exceptions_for_connection_errors=False
     )
-    return json.loads(Path(path).read_text(encoding="utf-8-sig")) if path else None
+    return json.loads(Path(path).read_bytes()) if path else None
 
 
 def _pooling_modes(name: str) -> list[str]:

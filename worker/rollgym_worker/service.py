@@ -17,8 +17,8 @@ from .merge import merge_adapter
 
 
 def serve(channel: Channel, options: Message) -> None:
-    if threads := options.get("threads"):
-        torch.set_num_threads(threads)
+    # torch counts the host's cores, of which a container may be allowed only a few.
+    torch.set_num_threads(options.get("threads") or min(torch.get_num_threads(), options["cores"]))
     engine: Engine | None = None
     embedder = cache(lambda: Embedder(options["model"], options.get("device")))
     tools: dict[str, Callable[[Message], object]] = {

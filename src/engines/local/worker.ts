@@ -1,6 +1,7 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { existsSync } from "node:fs";
 import type { Socket } from "node:net";
+import { availableParallelism } from "node:os";
 import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { FatalError, UsageError } from "../../core/errors.js";
@@ -104,7 +105,7 @@ export class Worker {
   async #start(): Promise<ChildProcessWithoutNullStreams> {
     const python = await ensurePython({ ...workerEnvironment(this.#options), signal: this.#ended.signal });
     this.#ended.signal.throwIfAborted();
-    const options = { ...this.#options, precisionCache: join(cacheFolder(), "precision.json") };
+    const options = { ...this.#options, cores: availableParallelism(), precisionCache: join(cacheFolder(), "precision.json") };
     const threads = options.threads ? { OMP_NUM_THREADS: String(options.threads) } : {};
     const child = spawn(python, ["-X", "faulthandler", join(workerFolder, "main.py"), JSON.stringify(options)], {
       env: { ...TUNING, ...process.env, ...threads },
