@@ -105,7 +105,11 @@ export class Worker {
   async #start(): Promise<ChildProcessWithoutNullStreams> {
     const python = await ensurePython({ ...workerEnvironment(this.#options), signal: this.#ended.signal });
     this.#ended.signal.throwIfAborted();
-    const options = { ...this.#options, cores: availableParallelism(), precisionCache: join(cacheFolder(), "precision.json") };
+    const options = {
+      ...this.#options,
+      cores: availableParallelism(),
+      precisionCache: join(cacheFolder(), "precision.json"),
+    };
     const threads = options.threads ? { OMP_NUM_THREADS: String(options.threads) } : {};
     const child = spawn(python, ["-X", "faulthandler", join(workerFolder, "main.py"), JSON.stringify(options)], {
       env: { ...TUNING, ...process.env, ...threads },
