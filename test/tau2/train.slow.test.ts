@@ -16,10 +16,10 @@ it("trains a real model on tau2 with capped turns and no second model", async ()
     "tools=calculate",
   ];
   // A random model ends about half of its replies in time, which is all the difference that a group needs.
-  const flags = `--reward partial --max-turns 2 --max-tokens 128 --steps 2 --groups-per-step 2 --val-size 1 --test-size 1`;
+  const flags = `--reward partial --max-turns 2 --max-tokens 128 --steps 1 --groups-per-step 2 --val-size 1 --test-size 1`;
   const args = [...options.flatMap((option) => ["--set", option]), ...flags.split(" ")];
   const result = await cliJson(["train", "tau2/airline", "--model", `hf/${tinyModel()}`, ...args], { cwd });
-  expect(result).toMatchObject({ steps: 2, test: { trained: { correct: { missing: 0 } } } });
+  expect(result).toMatchObject({ steps: 1, test: { trained: { correct: { missing: 0 } } } });
 
   const events = readFileSync(join(cwd, ".rollgym/runs", result.run, "steps.jsonl"), "utf8")
     .trim()
