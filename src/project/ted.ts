@@ -1,0 +1,97 @@
+import { join } from "node:path";
+import { personaName } from "../conversation/personas.js";
+import { UsageError } from "../core/errors.js";
+import { type Comparison, compareRuns } from "../eval/compare.js";
+import { contendersOf } from "../eval/contenders.js";
+import type { EvalResult } from "../eval/evaluate.js";
+import { findRun, type Run, readRun } from "../runs/folder.js";
+import { writeJsonAtomic } from "../system/files.js";
+import { note } from "../system/progress.js";
+import { tedSettings } from "../tasks/ted/options.js";
+import { evaluateIn } from "./evaluate.js";
+import { type Options, withSession } from "./session.js";
+import { listOf } from "./settings.js";
+import { writeTedFiles } from "./ted-files.js";
+import { isTedFolder, runOfTedFolder, tedFolderName, tedFolderOf } from "./ted-folder.js";
+import { planRuns, settingsOf, type TedFlags, taskOptionsOf } from "./ted-plan.js";
+
+export interface TedRun extends EvalResult {
+  persona: string;
+  /** Where TED's files are. */
+  folder: string;
+  /** Set where the run measured nothing at all. */
+  problem?: string;
+}
+
+export interface TedOutcome {
+  /** One for each persona. */
+  rows: TedRun[];
+  /** With several personas. */
+  comparison?: Comparison;
+}
+
+/** Runs what TED's runner would with these flags: one run and one output folder for each persona. */
+export async function runTed(flags: TedFlags, options: Options): Promise<TedOutcome> {
+  const given: Options = { ...options, ...settingsOf(flags), task: "ted" };
+  given.set = { ...options.set, ...taskOptionsOf(flags) };
+  const name = tedFolderName(flags.outputDir ?? "experiment_outputs");
+  if (options.resume !== undefined) return { rows: [await runOne(resumption(options.resume, given, flags), name)] };
+
+  const chosen = await withSession(given, async ({ settings }) => settings);
+  const plans = planRuns(chosen, flags.userProxyPersona);
+  const rows: TedRun[] = [];
+  for (const [index, plan] of plans.entries()) {
+    const persona = String(plan.set?.persona);
+    const label = /^[\w-]+$/.test(persona) ? persona : `persona${index + 1}`;
+    rows.push(await runOne({ ...given, ...plan }, plans.length > 1 ? `${name}_${label}` : name));
+  }
+  if (rows.length === 1 || rows.some(({ problem }) => problem)) return { rows };
+  const contenders = rows.flatMap(({ run }) => contendersOf(findRun(run)));
+  const comparison = compareRuns(contenders, { scores: ["progress"] });
+  for (const { folder } of rows) writeJsonAtomic(join(folder, "persona_comparison.json"), comparison);
+  return { rows, comparison };
+}
+
+/** A stored run has all its settings. Flags that contradict them are refused by its fingerprint. */
+function resumption(name: string, given: Options, { userProxyPersona = [] }: TedFlags): Options {
+  const { id, folder, manifest } = isTedFolder(name) ? runOfTedFolder(name) : findRun(name);
+  if (manifest.kind !== "eval" || manifest.settings.task !== "ted") {
+    throw new UsageError(`Run ${id} is not one of \`rollgym ted\`. Use \`rollgym ${manifest.kind} --resume ${id}\`.`);
+  }
+  const [persona, ...others] = userProxyPersona;
+  if (others.length > 0) throw new UsageError("A run has one persona. With --resume, leave --user-proxy-persona out.");
+  const set = { ...given.set, ...(persona && { persona: personaName(persona) }) };
+  return {
+    ...given,
+    set,
+    resume: folder,
+    concurrency: given.concurrency ?? Number(manifest.settings.concurrency ?? 1),
+  };
+}
+
+async function runOne({ concurrency: workers = 1, ...options }: Options, name: string): Promise<TedRun> {
+  // The setting also caps the requests to each model, and each of TED's workers casts five votes at once.
+  return withSession({ ...options, concurrency: workers * 5 }, async (session) => {
+    const loaded = await session.job();
+    const job = { ...loaded, command: "ted", settings: { ...loaded.settings, concurrency: workers } };
+    let [runFolder, folder] = ["", ""];
+    const onStart = (run: Run): void => {
+      [runFolder, folder] = [run.folder, tedFolderOf(run, name)];
+      note(`Writing to ${folder}`);
+    };
+    const [model = ""] = listOf(session.settings.model);
+    const result = await evaluateIn({ ...session, job: async () => job }, model, {
+      concurrency: workers,
+      onStart,
+    }).finally(() => folder && writeTedFiles(readRun(runFolder), folder));
+
+    const { persona } = tedSettings(job.options);
+    if (typeof result.scores.progress?.mean === "number") return { ...result, persona, folder };
+    return {
+      ...result,
+      persona,
+      folder,
+      problem: `no conversation got a score. See ${join(folder, "evaluation.log")}`,
+    };
+  });
+}
