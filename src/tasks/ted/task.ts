@@ -6,7 +6,8 @@ import { agentSide, type TedTask } from "./agents.js";
 import { type TedTaskOptions, tedSettings } from "./options.js";
 import { readSamples, type TedSample } from "./samples.js";
 
-/** TED sets no limit on time. This one only ends what would otherwise never end. */
+// TED limits neither time nor model calls. These only end what would otherwise never end.
+const CALLS_A_TURN = 10;
 const SECONDS_A_TURN = 600;
 
 /** The samples of TED (SAP's agent-quality-inspect) as a task, with its runner's defaults. */
@@ -38,6 +39,7 @@ export async function tedTask(options: TedTaskOptions): Promise<TedTask> {
     metric: "success",
     reward: { progress: 1 },
     maxUserTurns: turns,
+    maxTurns: Math.max(100, turns * CALLS_A_TURN),
     maxSeconds: turns * Math.max(SECONDS_A_TURN, timeout),
   });
 }
