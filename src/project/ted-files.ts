@@ -7,6 +7,7 @@ import { readGroups, readIndex } from "../runs/read.js";
 import { writeFileAtomic, writeJsonAtomic } from "../system/files.js";
 import { printable } from "../system/progress.js";
 import { tallyOf, tedAggregate } from "../tasks/ted/aggregate.js";
+import { tedErrorAnalysis } from "../tasks/ted/errors.js";
 import { tedSettings } from "../tasks/ted/options.js";
 import { type TedResult, tedResults } from "../tasks/ted/results.js";
 import { localTime } from "./ted-folder.js";
@@ -43,6 +44,7 @@ export function writeTedFiles(run: Run, folder: string): void {
   const aggregate = tedAggregate(groups, results, trials);
   writeJsonAtomic(join(folder, "aggregate_metrics_results.json"), { ...heading, ...aggregate });
   writeJsonAtomic(join(folder, "evaluation_results.json"), results);
+  writeJsonAtomic(join(folder, "error_analysis.json"), tedErrorAnalysis(results));
 }
 
 function logOf(run: Run, heading: object, results: TedResult[]): string {

@@ -34,16 +34,11 @@ export async function hostedModels(parts: Parts = {}) {
     }
     if (!isJudge(request)) return agent(messages, request);
     const { subgoal, conversation } = materialOf(messages.at(-1).content);
-    if (subgoal === undefined) return errorAnalysis(request);
     const met = judge({ subgoal, conversation, turns: conversation.split('{"role":"user"').length - 1 }, request);
     return typeof met === "boolean" ? JSON.stringify({ reasoning: met ? "It is there." : "It is not.", met }) : met;
   });
   const azure = { AZURE_API_BASE: new URL(stub.url).origin, AZURE_API_KEY: "azure-test-0123456789" };
   return { ...stub, env: { ...stub.env, ...azure, AZURE_API_VERSION: "2024-10-21", SERVER_ENDPOINT: "" } };
-}
-
-function errorAnalysis(_request: StubRequest): StubReply {
-  return { status: 400 };
 }
 
 const closers: (() => void)[] = [];

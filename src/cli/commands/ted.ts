@@ -46,5 +46,6 @@ function formatOutcome({ rows, comparison }: TedOutcome): string {
     (row) =>
       `${row.model} with the user "${row.persona}", run ${row.run}\n${formatSummary(row, "success")}\n\nFiles: ${row.folder}`,
   );
-  return [...parts, ...(comparison ? [formatComparison(comparison)] : [])].join("\n\n");
+  const next = `Next: rollgym diagnose ${rows.at(-1)?.run}`;
+  return [...parts, ...(comparison ? [formatComparison(comparison)] : []), next].join("\n\n");
 }

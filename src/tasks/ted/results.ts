@@ -18,10 +18,18 @@ export interface TedResult {
     progress_rates: number[];
     auc_score: number | null;
     ppt_score: number | null;
-    subgoal_validations: object[];
+    subgoal_validations: Validation[];
     judge_expectation: number;
     judge_std: number;
   };
+}
+
+interface Validation {
+  is_completed: boolean;
+  explanations: string[];
+  sub_goal: { details: string; type: string; turn: string };
+  met_on_turn: number | null;
+  reason_not_met?: string;
 }
 
 /** Trial by trial, and within one in the order of the groups. */
@@ -53,7 +61,7 @@ function resultOf({ rollout, scores }: ScoredRollout, agent: TedSettings["agent"
 }
 
 /** TED's explanations are a verdict in words, and then each vote's argument ending in its grade. */
-const validationOf = ({ text, met, turn, votes }: SubgoalResult): object => ({
+const validationOf = ({ text, met, turn, votes }: SubgoalResult): Validation => ({
   is_completed: met,
   explanations: [
     `${met ? "Met" : "Not met"}: ${text}`,
@@ -61,6 +69,7 @@ const validationOf = ({ text, met, turn, votes }: SubgoalResult): object => ({
   ],
   sub_goal: { details: text, type: "gradingNotes", turn: "all" },
   met_on_turn: turn,
+  reason_not_met: met ? undefined : votes.find((vote) => !vote.met)?.reason,
 });
 
 function toTau2Message(message: Message): object {
