@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
@@ -168,3 +169,16 @@ export const tedSample = (id: string, domain: string, subgoals: string[]) => ({
   target: "",
   domain,
 });
+
+/** The code blocks under one heading of a page of the docs, so that a test runs what users are told to. */
+export function codeBlocks(page: string, heading: string) {
+  const sections = readFileSync(new URL(`../../docs/${page}`, import.meta.url), "utf8").split(/^## /m);
+  const section = sections.find((text) => text.startsWith(heading));
+  return [...section.matchAll(/^```\w+\r?\n(.*?)^```/gms)].map(([, code]) => code);
+}
+
+export const commandsIn = (block: string) =>
+  block
+    .trim()
+    .split("\n")
+    .map((line) => line.trim().split(" ").slice(1));

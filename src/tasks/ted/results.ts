@@ -24,7 +24,7 @@ export interface TedResult {
   };
 }
 
-interface Validation {
+export interface Validation {
   is_completed: boolean;
   explanations: string[];
   sub_goal: { details: string; type: string; turn: string };
