@@ -7,7 +7,7 @@ import { codeBlocks, commandsIn, hostedModels } from "./support.js";
 
 const QUESTION = "which?";
 
-/** The logged agent refunds to the card whatever it is told in one conversation of four, which RL has to mend. */
+/** The logged agent refunds to the card for one in four who ask for credit, which leaves RL something to mend. */
 const LOGS = Array.from({ length: 140 }, (_, order) => {
   const wanted = order % 2 ? "card" : "credit";
   const input = JSON.stringify({ refund: order % 8 === 0 ? "card" : wanted });
@@ -78,22 +78,18 @@ it("goes from logs to a small model that is no worse than the big one, as the do
   const [training, comparing] = commandsIn(train);
 
   const { run, test } = await cliJson(training, options);
-  console.log(
-    JSON.stringify(test),
-    JSON.stringify(eventsOf(cwd, run, "step").map(({ scores, metrics }) => [scores, metrics.gradNorm])),
-  );
   expect([test.base.success.mean, test.trained.success.mean]).toEqual([0, 1]);
   expect(eventsOf(cwd, run, "step").some(({ metrics }) => metrics.gradNorm > 0)).toBe(true);
 
   const { stdout, stderr, status } = await cli(comparing, options);
-  console.log(stdout, stderr);
   expect([status, stdout]).toEqual([0, expect.stringMatching(/cost of 1,000.*no worse/is)]);
   const [big, small] = (await cliJson([...comparing.slice(0, 1), `${run}:trained`, ...comparing.slice(2)], options))
     .rows;
   // Three calls of 100 tokens in and 10 out, at the prices in the docs.
-  expect(big.cost.per1000Rollouts.mean).toBeCloseTo(0.675);
+  expect(big.cost.per1000Rollouts.mean).toBeCloseTo(0.675, 8);
   expect(small.cost.per1000Rollouts.mean).toBeCloseTo(
     (small.inputTokens.mean * 0.02 + small.outputTokens.mean * 0.04) / 1000,
+    8,
   );
 
   // The untrained model must not pass the same test.
