@@ -81,7 +81,7 @@ it("goes from logs to a small model that is no worse than the big one, as the do
   expect([test.base.success.mean, test.trained.success.mean]).toEqual([0, 1]);
   expect(eventsOf(cwd, run, "step").some(({ metrics }) => metrics.gradNorm > 0)).toBe(true);
 
-  const { stdout, stderr, status } = await cli(comparing, options);
+  const { stdout, status } = await cli(comparing, options);
   expect([status, stdout]).toEqual([0, expect.stringMatching(/cost of 1,000.*no worse/is)]);
   const [big, small] = (await cliJson([...comparing.slice(0, 1), `${run}:trained`, ...comparing.slice(2)], options))
     .rows;

@@ -15,7 +15,8 @@ export interface TedSample {
   subgoals: string[];
 }
 
-const text = (what: string) => z.string(`it must be ${what}`).trim().min(1, `it must be ${what}, and is blank`);
+const text = (what: string) =>
+  z.string(`it must be ${what}, and is missing or not text`).trim().min(1, `it must be ${what}, and is blank`);
 const maybeText = z.string("it must be text").trim().nullish();
 
 const opening = z.object(
