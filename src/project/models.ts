@@ -8,6 +8,7 @@ import { localEngine } from "../engines/local/engine.js";
 import type { ChatFormat } from "../models/policy/format.js";
 import { policyModel } from "../models/policy/model.js";
 import { createProviders } from "../models/providers.js";
+import type { Price } from "../models/settings.js";
 import { type Checkpoint, checkpointName, findCheckpoint } from "../runs/checkpoints.js";
 import { listOf, type Settings } from "./settings.js";
 
@@ -58,7 +59,14 @@ export function modelDirectory(settings: Settings): ModelDirectory {
       const chatFormat = await format(baseModel, checkpoint);
       const running = await engine(baseModel);
       const weights = checkpoint ? await running.load(checkpoint.folder) : "base";
-      return policyModel({ id, format: chatFormat, engine: running, weights, maxContext: settings.maxContext });
+      return policyModel({
+        id,
+        format: chatFormat,
+        engine: running,
+        weights,
+        maxContext: settings.maxContext,
+        price: priceOf(baseModel, settings),
+      });
     });
 
   const named = once((name): Model => {
@@ -107,6 +115,10 @@ async function createEngine(baseModel: string, settings: Settings): Promise<Engi
   const { device, precision, threads, gradientCheckpointing, loadIn4bit, microBatchTokens } = settings;
   return localEngine(baseModel, { device, precision, threads, gradientCheckpointing, loadIn4bit, microBatchTokens });
 }
+
+/** A checkpoint costs what its base model does. */
+export const priceOf = (baseModel: string, { prices }: Settings): Price | undefined =>
+  Object.entries(prices ?? {}).find(([name]) => !name.startsWith("run/") && baseModelOf(name) === baseModel)?.[1];
 
 /** The hub id or the absolute folder that `hf/…`, `owner/name` or a checkpoint's name stands on. */
 export function baseModelOf(name: string): string {

@@ -8,7 +8,7 @@ import { type TrainResult, trainModel } from "../train/train.js";
 import type { Trainer } from "../train/trainer.js";
 import type { TrainRequest } from "../train/training.js";
 import { ENGINE_CONCURRENCY } from "./evaluate.js";
-import { baseModelOf } from "./models.js";
+import { baseModelOf, priceOf } from "./models.js";
 import { type Options, type Session, samplingOf, withSession } from "./session.js";
 import { listOf } from "./settings.js";
 
@@ -90,5 +90,13 @@ async function createTrainer({ models, settings }: Session, choice: TrainerChoic
   const format = await models.format(choice.baseModel, choice.from);
   const engine = await models.engine(choice.baseModel);
   const peakMemoryBytes = async () => (await (engine as Partial<LocalEngine>).info?.())?.peakMemoryBytes;
-  return engineTrainer({ ...choice, backend, engine, format, maxContext, peakMemoryBytes });
+  return engineTrainer({
+    ...choice,
+    backend,
+    engine,
+    format,
+    maxContext,
+    peakMemoryBytes,
+    price: priceOf(choice.baseModel, settings),
+  });
 }

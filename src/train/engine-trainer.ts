@@ -4,6 +4,7 @@ import type { Model } from "../core/model.js";
 import { encodeConversation } from "../models/policy/conversation.js";
 import type { ChatFormat } from "../models/policy/format.js";
 import { policyModel } from "../models/policy/model.js";
+import type { Price } from "../models/settings.js";
 import { checkpointName } from "../runs/checkpoints.js";
 import { grpoUpdate } from "./grpo.js";
 import { perToken, trainedTokens } from "./sequences.js";
@@ -18,13 +19,15 @@ export interface EngineTrainerOptions {
   settings: TrainSettings;
   seed: number;
   maxContext?: number;
+  price?: Price;
   peakMemoryBytes?(): Promise<number | undefined>;
 }
 
 /** A trainer on any engine. The engine does the tensors, and everything else is decided here. */
 export function engineTrainer(options: EngineTrainerOptions): Trainer {
-  const { backend, baseModel, engine, format, settings, seed, maxContext, peakMemoryBytes } = options;
-  const modelWith = (id: string, weights: string): Model => policyModel({ id, format, engine, weights, maxContext });
+  const { backend, baseModel, engine, format, settings, seed, maxContext, price, peakMemoryBytes } = options;
+  const modelWith = (id: string, weights: string): Model =>
+    policyModel({ id, format, engine, weights, maxContext, price });
   const context = Math.min(format.contextLength, maxContext ?? Number.POSITIVE_INFINITY);
   let started: Learner | undefined;
   const learner = (): Learner => {

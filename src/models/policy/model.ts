@@ -2,6 +2,8 @@ import type { Engine } from "../../core/engine.js";
 import { hashOf } from "../../core/hash.js";
 import type { AssistantMessage, Chat, ChatOptions, Model, Reply } from "../../core/model.js";
 import { deriveSeed } from "../../core/random.js";
+import { costOf } from "../hosted/budget.js";
+import type { Price } from "../settings.js";
 import type { ChatFormat } from "./format.js";
 import { createHistory, tokensThrough } from "./history.js";
 import { instructionOf, leadOf, withInstruction } from "./steering.js";
@@ -14,6 +16,8 @@ export interface PolicyOptions {
   weights: string;
   /** The most tokens in a conversation, where that is less than the model's own limit. */
   maxContext?: number;
+  /** What serving the model would cost, so that it can be compared with hosted ones. */
+  price?: Price;
 }
 
 const DEFAULT_MAX_TOKENS = 512;
@@ -25,7 +29,7 @@ export function policyModel(policy: PolicyOptions): Model {
   return { id: policy.id, open: (options) => openChat(policy, options) };
 }
 
-function openChat({ format, engine, weights, maxContext }: PolicyOptions, { seed, signal }: ChatOptions): Chat {
+function openChat({ format, engine, weights, maxContext, price }: PolicyOptions, { seed, signal }: ChatOptions): Chat {
   const limit = Math.min(format.contextLength, maxContext ?? Number.POSITIVE_INFINITY);
   const locate = createHistory();
   const timesAsked = new Map<string, number>();
@@ -72,10 +76,12 @@ function openChat({ format, engine, weights, maxContext }: PolicyOptions, { seed
       message.toolCalls = calls.map((call, i) => ({ id: `call_${hashOf([callName, i])}`, ...call }));
     if (reasoning) message.reasoning = reasoning;
     record({ message, added, reply, instruction });
+    const usage = { inputTokens: prompt.length, outputTokens: tokens.length };
     return {
       message,
       finish,
-      usage: { inputTokens: prompt.length, outputTokens: tokens.length },
+      usage,
+      cost: costOf(price, usage),
       latencyMs: computeMs,
       tokens: { prompt, sampled: tokens, logprobs, historyBreak },
     };
