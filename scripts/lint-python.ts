@@ -1,9 +1,9 @@
-// Runs ruff on all Python and mypy on the worker, each from its pinned environment. It needs `npm run build` first.
+// Runs ruff on all Python and mypy on the worker, each from its pinned environment.
 import { spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { workerEnvironment, workerFolder } from "../dist/engines/local/environment.js";
-import { ensurePython } from "../dist/system/python.js";
+import { workerEnvironment, workerFolder } from "../src/engines/local/environment.js";
+import { ensurePython } from "../src/system/python.js";
 
 const requirements = readFileSync(join(workerFolder, "requirements-dev.txt"), "utf8").trim().split(/\s+/);
 const tools = await ensurePython({ name: "lint", requirements });
