@@ -3,6 +3,8 @@ task: email
 model: hf/HuggingFaceTB/SmolLM2-135M-Instruct
 tool_format: compact-bare
 max_tokens: 48
+# At 1, most samples of so small a model are misspelt keywords, and few rollouts share a prefix.
+temperature: 0.7
 seed: 1
 
 set:

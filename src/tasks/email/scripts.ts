@@ -10,6 +10,8 @@ import { isCommonWord } from "./store/query.js";
 import type { MailStore } from "./store/store.js";
 import { styleOf } from "./style.js";
 
+const DRAWS = 10;
+
 const search = (keywords: string[]): ScriptedCall => ({ tool: "search_emails", input: { keywords } });
 const read = (handle: string): ScriptedCall => ({ tool: "read_email", input: { message_id: handle } });
 const respond = (answer: string, sources?: string[]): ScriptedCall => ({
@@ -24,6 +26,7 @@ export const searchWords = (text: string): string[] =>
 /**
  * Searches for random words of the question, with one fewer each time that nothing is found. The random one then reads
  * a random result and answers as well as that mail allows: it knows only the question and what it is shown.
+ * The informed one passes over searches that would find only other mail, reads the right one and gives the reference.
  */
 export function demonstrator(store: MailStore, settings: Settings): Script<Question> {
   const style = styleOf(settings);
@@ -33,7 +36,15 @@ export function demonstrator(store: MailStore, settings: Settings): Script<Quest
     const results = lastResult(messages, "search_emails");
     const handles = results === undefined ? [] : style.handlesIn(results);
     if (handles.length === 0) {
-      return turn < searches ? search(randomWords(example.question, searches - turn, random)) : respond(ABSTENTION);
+      if (turn >= searches) return respond(ABSTENTION);
+      const draws = Array.from({ length: informed ? DRAWS : 1 }, () =>
+        randomWords(example.question, searches - turn, random),
+      );
+      const isUseful = (keywords: string[]) => {
+        const found = rightness(store, settings, example, keywords);
+        return found.includes(true) || (found.length === 0 && turn < searches - 1);
+      };
+      return search((informed && draws.find(isUseful)) || pick(draws, random));
     }
     const right = informed
       ? handles[placeOfGold(store, settings, example, lastInput(messages, "search_emails").keywords ?? [])]
@@ -62,12 +73,14 @@ function lastInput(messages: Message[], name: string): { keywords?: string[]; me
   return JSON.parse(calls.findLast((call) => call.name === name)?.arguments ?? "{}");
 }
 
-/** -1 where the search does not find it. */
-function placeOfGold(store: MailStore, settings: Settings, question: Question, keywords: string[]): number {
+/** For each result of a search, whether it is the right mail. */
+function rightness(store: MailStore, settings: Settings, question: Question, keywords: string[]): boolean[] {
   const gold = goldTexts(store, question);
   const hits = store.search({ keywords, mode: settings.search, limit: settings.results, ...scopeOf(question) });
-  return hits.findIndex((hit) => gold.includes(hit.text_id));
+  return hits.map((hit) => gold.includes(hit.text_id));
 }
+
+const placeOfGold = (...search: Parameters<typeof rightness>): number => rightness(...search).indexOf(true);
 
 /** Searches for words of the right mail, reads it, and ends as `finish` says. */
 function knowing(
