@@ -111,6 +111,18 @@ describe("rewards", () => {
   });
 });
 
+it("has an informed demonstrator that searches with the question's words, and reads past a newer mail", async () => {
+  const task = emailTask({
+    db,
+    test: [{ ...QUESTION, question: "Which number opens the gate?" }],
+    maxTurns: 3,
+    demonstrator: "informed",
+  });
+  const [{ rollout, scores }] = await play(task, task.demonstrate);
+  expect(rollout.state).toMatchObject({ searches: [{ keywords: ["gate"] }], reads: [2] });
+  expect(scores).toMatchObject({ correct: 1, cited: 1 });
+});
+
 it("gives no credit for repeating the question", () => {
   const question = "Who is the outside lawyer on the pipeline case?";
   const reference = "Northgate Legal is the outside lawyer on the pipeline case.";

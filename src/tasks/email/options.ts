@@ -26,7 +26,7 @@ export interface EmailOptions {
   threshold?: number;
   /** The score that means success and picks the best checkpoint. `correct` unless set. */
   metric?: string;
-  /** Both search at random. `informed` then reads the right mail if it was found, and gives the reference answer. */
+  /** The warm start's teacher. `random` never sees the reference; `informed` uses it to choose searches and answers. */
   demonstrator?: "random" | "informed";
 }
 
