@@ -1,4 +1,7 @@
 import { join } from "node:path";
+import type { ScoredGroup } from "../core/scorer.js";
+import { type Diagnosis, diagnosePasses } from "../diagnose/diagnosis.js";
+import type { Judging } from "../diagnose/labels.js";
 import { progressRows, summarizeProgress } from "../eval/progress.js";
 import { formatEstimate } from "../eval/summary-text.js";
 import type { Run } from "../runs/folder.js";
@@ -19,8 +22,7 @@ export function writeTedFiles(run: Run, folder: string): void {
   const { manifest } = run;
   const { agent, max_turns, persona } = tedSettings(manifest.settings.set as object);
   const trials = Number(manifest.settings.trials);
-  const byId = new Intl.Collator("en", { numeric: true }).compare;
-  const groups = [...readGroups(run, EVAL_PASS)].sort((a, b) => byId(a.example.id, b.example.id));
+  const groups = groupsOf(run);
   const results = tedResults(groups, agent);
   const heading = {
     timestamp: localTime(),
@@ -44,8 +46,19 @@ export function writeTedFiles(run: Run, folder: string): void {
   const aggregate = tedAggregate(groups, results, trials);
   writeJsonAtomic(join(folder, "aggregate_metrics_results.json"), { ...heading, ...aggregate });
   writeJsonAtomic(join(folder, "evaluation_results.json"), results);
-  writeJsonAtomic(join(folder, "error_analysis.json"), tedErrorAnalysis(results));
 }
+
+/** Clusters the failures, as TED's runner does last: by the judge's labels, or without one by what the records show. */
+export async function writeErrorAnalysis(run: Run, folder: string, judging: Judging | undefined): Promise<void> {
+  const target = { run, pass: EVAL_PASS };
+  const [diagnosis] = (await diagnosePasses([target], judging)).diagnoses as [Diagnosis];
+  const { agent } = tedSettings(run.manifest.settings.set as object);
+  writeJsonAtomic(join(folder, "error_analysis.json"), tedErrorAnalysis(tedResults(groupsOf(run), agent), diagnosis));
+}
+
+const byId = new Intl.Collator("en", { numeric: true }).compare;
+const groupsOf = (run: Run): ScoredGroup[] =>
+  [...readGroups(run, EVAL_PASS)].sort((a, b) => byId(a.example.id, b.example.id));
 
 function logOf(run: Run, heading: object, results: TedResult[]): string {
   const { status, problem, settings, createdAt } = run.manifest;

@@ -22,6 +22,8 @@ export interface TedFlags {
   terminatingMsg?: string;
   outputDir?: string;
   latch?: boolean;
+  /** False clusters the failures without the judge. */
+  labelErrors?: boolean;
 }
 
 const DEFAULT_MODEL = "gpt-4.1";

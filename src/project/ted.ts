@@ -11,9 +11,12 @@ import { tedSettings } from "../tasks/ted/options.js";
 import { evaluateIn } from "./evaluate.js";
 import { type Options, withSession } from "./session.js";
 import { listOf } from "./settings.js";
-import { writeTedFiles } from "./ted-files.js";
+import { writeErrorAnalysis, writeTedFiles } from "./ted-files.js";
 import { isTedFolder, runOfTedFolder, tedFolderName, tedFolderOf } from "./ted-folder.js";
 import { planRuns, settingsOf, type TedFlags, taskOptionsOf } from "./ted-plan.js";
+
+/** The concurrency setting also caps the requests to each model, and each of TED's workers casts this many at once. */
+const VOTES = 5;
 
 export interface TedRun extends EvalResult {
   persona: string;
@@ -35,7 +38,8 @@ export async function runTed(flags: TedFlags, options: Options): Promise<TedOutc
   const given: Options = { ...options, ...settingsOf(flags), task: "ted" };
   given.set = { ...options.set, ...taskOptionsOf(flags) };
   const name = tedFolderName(flags.outputDir ?? "experiment_outputs");
-  if (options.resume !== undefined) return { rows: [await runOne(resumption(options.resume, given, flags), name)] };
+  if (options.resume !== undefined)
+    return { rows: [await runOne(resumption(options.resume, given, flags), name, flags)] };
 
   const chosen = await withSession(given, async ({ settings }) => settings);
   const plans = planRuns(chosen, flags.userProxyPersona);
@@ -43,7 +47,7 @@ export async function runTed(flags: TedFlags, options: Options): Promise<TedOutc
   for (const [index, plan] of plans.entries()) {
     const persona = String(plan.set?.persona);
     const label = /^[\w-]+$/.test(persona) ? persona : `persona${index + 1}`;
-    rows.push(await runOne({ ...given, ...plan }, plans.length > 1 ? `${name}_${label}` : name));
+    rows.push(await runOne({ ...given, ...plan }, plans.length > 1 ? `${name}_${label}` : name, flags));
   }
   if (rows.length === 1 || rows.some(({ problem }) => problem)) return { rows };
   const contenders = rows.flatMap(({ run }) => contendersOf(findRun(run)));
@@ -69,9 +73,12 @@ function resumption(name: string, given: Options, { userProxyPersona = [] }: Ted
   };
 }
 
-async function runOne({ concurrency: workers = 1, ...options }: Options, name: string): Promise<TedRun> {
-  // The setting also caps the requests to each model, and each of TED's workers casts five votes at once.
-  return withSession({ ...options, concurrency: workers * 5 }, async (session) => {
+async function runOne(
+  { concurrency: workers = 1, ...options }: Options,
+  name: string,
+  flags: TedFlags,
+): Promise<TedRun> {
+  return withSession({ ...options, concurrency: workers * VOTES }, async (session) => {
     const loaded = await session.job();
     const job = { ...loaded, command: "ted", settings: { ...loaded.settings, concurrency: workers } };
     let [runFolder, folder] = ["", ""];
@@ -84,6 +91,12 @@ async function runOne({ concurrency: workers = 1, ...options }: Options, name: s
       concurrency: workers,
       onStart,
     }).finally(() => folder && writeTedFiles(readRun(runFolder), folder));
+    const judge = flags.labelErrors === false ? undefined : session.models.role("judge");
+    const judging = judge && { model: judge, signal: session.signal, concurrency: workers * VOTES };
+    await writeErrorAnalysis(readRun(runFolder), folder, judging).catch((error: unknown) => {
+      note(`The results are written, and the error analysis is not. To go on: rollgym ted --resume ${result.run}`);
+      throw error;
+    });
 
     const { persona } = tedSettings(job.options);
     if (typeof result.scores.progress?.mean === "number") return { ...result, persona, folder };

@@ -20,6 +20,11 @@ interface Parts {
   agent?: Play<StubRequest["messages"]>;
 }
 
+const ERROR_ANALYSIS = {
+  failure_label: { reasoning: "It booked on turn 2.", failed: true, label: "booked unasked" },
+  failure_clusters: { clusters: [{ name: "unwanted booking", mend: "Forbid it.", labels: [1] }] },
+};
+
 /** One stand-in for the hosted user, judge and agent, as OpenAI and as Azure. */
 export async function hostedModels(parts: Parts = {}) {
   const {
@@ -35,6 +40,8 @@ export async function hostedModels(parts: Parts = {}) {
     }
     if (!isJudge(request)) return agent(messages, request);
     const { subgoal, conversation } = materialOf(messages.at(-1).content);
+    const analysis = ERROR_ANALYSIS[request.response_format.json_schema.name];
+    if (analysis) return JSON.stringify(analysis);
     const met = judge({ subgoal, conversation, turns: conversation.split('{"role":"user"').length - 1 }, request);
     return typeof met === "boolean" ? JSON.stringify({ reasoning: met ? "It is there." : "It is not.", met }) : met;
   });

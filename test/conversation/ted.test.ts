@@ -60,10 +60,10 @@ it("writes TED's folder and files, and a run that loads again from anywhere", as
     },
   });
   expect(read(folder, "error_analysis.json").analyzed_validations_clustered_by_errors).toMatchObject({
-    "Not met: Books nothing": [1, 2].map((id) => ({
+    "unwanted booking": [1, 2].map((id) => ({
       data_sample_id: "m_10",
       agent_run_id: id,
-      base_error: "It is not.",
+      base_error: "It booked on turn 2.",
     })),
   });
   const briefs = models.requests.filter(isUser).map(({ messages }) => messages[0].content);
@@ -77,6 +77,9 @@ it("writes TED's folder and files, and a run that loads again from anywhere", as
     env: models.env,
   });
   expect([latched.previous.success.mean, latched.scores.success.mean]).toEqual([0.5, 1]);
+
+  const diagnosis = await cliJson(["diagnose", run], { cwd });
+  expect(diagnosis).toMatchObject({ scored: 4, failed: 0 });
 
   const moved = join(tempFolder(), "moved");
   cpSync(cwd, moved, { recursive: true });
@@ -114,12 +117,14 @@ it("resumes into the same folder, redoes only what is missing, and keeps a crash
   const changed = await cli(["ted", "--resume", folder, "--max-turns", "3"], options);
   expect(changed).toMatchObject({ status: 2, stderr: expect.stringContaining("max_turns: was 15, is now 3") });
   [isDown, crashes, server.requests.length] = [false, 1, 0];
-  expect(await cliJson(["ted", "--resume", "latest"], options)).toMatchObject({ folder });
+  expect(await cliJson(["ted", "--resume", "latest", "--no-label-errors"], options)).toMatchObject({ folder });
   expect(server.requests.filter(({ path }) => path === "/start_conversation")).toHaveLength(1);
   expect(read(folder, "aggregate_metrics_results.json")).toMatchObject({
     summary: { failed_runs: [{ sample_id: "m_9", trial_id: 1, error: expect.stringContaining("500") }] },
     metrics: { "pass^k": { per_sample: { m_9: 1, m_10: 0 }, count: 2 } },
   });
+  const { judge: labeller, analyzed_validations_clustered_by_errors: clusters } = read(folder, "error_analysis.json");
+  expect([labeller, Object.values(clusters).flat()]).toMatchObject([null, Array(2).fill({ base_error: "It is not." })]);
 });
 
 it("takes flags over config.yaml over TED's defaults, and talks to any OpenAI-compatible agent", async () => {

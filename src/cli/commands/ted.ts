@@ -25,7 +25,8 @@ export function define(command: Command): void {
     )
     .option("--terminating-msg <token>", "what the user writes to leave; END_CONVERSATION unless set")
     .option("--output-dir <name>", "written as paper_experiments/<name>_<time>; experiment_outputs unless set")
-    .option("--latch", "as in TED, a subgoal that was met once stays met");
+    .option("--latch", "as in TED, a subgoal that was met once stays met")
+    .option("--no-label-errors", "cluster the failures by what their records show, and spend nothing on the judge");
   addSettings(command, ["judgeModel", "resume", "limit", "seed", "cache", "maxCost", "config", "set"], "As for eval:");
   addSettings(command, namesIn(samplingSettingsShape), "The agent's sampling:");
   addSettings(command, namesIn(engineSettingsShape), "The engine, for open models:");

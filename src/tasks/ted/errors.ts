@@ -1,33 +1,33 @@
+import type { Diagnosis } from "../../diagnose/diagnosis.js";
 import type { TedResult } from "./results.js";
 
-/**
- * The two halves of TED's error analysis, under its names. No model is asked: the failures of one subgoal make a
- * cluster, the largest first, and each one's error is the reason that the judge gave for it.
- */
-export function tedErrorAnalysis(results: TedResult[]) {
-  const samples = results.map(({ sample_id, trial_id, metrics }) => ({
-    data_sample_id: sample_id,
-    agent_run_id: trial_id,
-    subgoal_validations: metrics?.subgoal_validations ?? [],
-  }));
-  const entries = samples.flatMap(({ subgoal_validations, ...place }) =>
-    subgoal_validations.map((subgoal_validation) => ({
-      ...{ ...place, subgoal_validation },
+/** A diagnosis in the shape of TED's error analysis. One made without a judge names rollouts, and not their subgoals. */
+export function tedErrorAnalysis(results: TedResult[], { clusters, judge }: Diagnosis) {
+  const entriesOf = ({ sample_id, trial_id, metrics }: TedResult) =>
+    (metrics?.subgoal_validations ?? []).map((subgoal_validation) => ({
+      ...{ data_sample_id: sample_id, agent_run_id: trial_id, subgoal_validation },
       base_error: subgoal_validation.reason_not_met ?? null,
-    })),
-  );
-  const clusters = new Map<string, typeof entries>();
-  for (const entry of entries.filter(({ subgoal_validation }) => !subgoal_validation.is_completed)) {
-    const label = `Not met: ${entry.subgoal_validation.sub_goal.details}`;
-    const cluster = clusters.get(label) ?? [];
-    clusters.set(label, cluster);
-    cluster.push(entry);
-  }
+    }));
+  const byRollout = new Map(results.map((result) => [result.run_id, entriesOf(result)]));
+  const clustered = clusters.map(({ name, members }) => {
+    const entries = members.flatMap(({ rollout, subgoal, detail }) => {
+      const unmet = byRollout.get(rollout)?.filter(({ subgoal_validation }) => !subgoal_validation.is_completed) ?? [];
+      if (subgoal === undefined) return unmet;
+      const entry = unmet.find(({ subgoal_validation }) => subgoal_validation.sub_goal.details === subgoal);
+      return entry ? [{ ...entry, base_error: detail ?? entry.base_error }] : [];
+    });
+    return [name, entries];
+  });
   return {
-    data_samples: samples,
-    analyzed_validations_clustered_by_errors: Object.fromEntries(
-      [...clusters].sort((a, b) => b[1].length - a[1].length),
-    ),
-    completed_subgoal_validations: entries.filter(({ subgoal_validation }) => subgoal_validation.is_completed),
+    judge: judge ?? null,
+    data_samples: results.map(({ sample_id, trial_id, metrics }) => ({
+      ...{ data_sample_id: sample_id, agent_run_id: trial_id },
+      subgoal_validations: metrics?.subgoal_validations ?? [],
+    })),
+    analyzed_validations_clustered_by_errors: Object.fromEntries(clustered),
+    completed_subgoal_validations: [...byRollout.values()]
+      .flat()
+      .filter(({ subgoal_validation }) => subgoal_validation.is_completed),
+    suggested_mends: Object.fromEntries(clusters.map(({ name, mend }) => [name, mend])),
   };
 }
