@@ -28,7 +28,7 @@ export async function readLabels(path: string): Promise<Label[]> {
     const given = cell("label");
     if (given === undefined) continue;
 
-    const word = given.toLowerCase().replace(/^([01])[.,]0+$/, "$1");
+    const word = String(wholeNumber(given) ?? given.normalize("NFKC").toLowerCase().replace(/\.$/, ""));
     if (!PASS.includes(word) && !FAIL.includes(word)) {
       throw new UsageError(`${place}: the label ${JSON.stringify(given.slice(0, 50))} is unclear. Write pass or fail.`);
     }
@@ -39,14 +39,20 @@ export async function readLabels(path: string): Promise<Label[]> {
       );
     }
     const trial = cell("trial");
-    if (trial !== undefined && !/^\d+([.,]0+)?$/.test(trial)) {
+    if (trial !== undefined && wholeNumber(trial) === undefined) {
       throw new UsageError(`${place}: the trial ${JSON.stringify(trial.slice(0, 50))} is not a whole number.`);
     }
-    labels.push({ place, ...ids, trial: trial ? Number.parseInt(trial, 10) : undefined, passed: PASS.includes(word) });
+    labels.push({ place, ...ids, trial: trial ? wholeNumber(trial) : undefined, passed: PASS.includes(word) });
   }
   if (labels.length === 0)
     throw new UsageError(`${path} has no labels. Add a column \`label\` that says pass or fail.`);
   return labels;
+}
+
+/** Spreadsheets write 1 as 1.0, 1,00 or 1E+00. */
+function wholeNumber(text: string): number | undefined {
+  const value = Number(text.normalize("NFKC").replace(",", "."));
+  return Number.isInteger(value) && value >= 0 ? value : undefined;
 }
 
 const textOf = (value: unknown): string =>

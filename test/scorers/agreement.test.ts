@@ -57,6 +57,11 @@ test("a spreadsheet's labels by rollout id give the same, and further trials are
   expect(twice.agreement).toEqual({ ...once.agreement, missing: 2 });
 });
 
+test("numbers read the same however a spreadsheet wrote them", async () => {
+  const { counts } = await agreementWith("labels.csv", "example;trial;label\ne1;0E+00;1,0\ne2;1.0;0.00\ne30;1;Pass.");
+  expect(counts).toEqual({ truePass: 1, falsePass: 1, falseFail: 1, trueFail: 0 });
+});
+
 test.each([
   ["example,trial,label\ne1,0,maybe", 'line 2: the label "maybe" is unclear'],
   ["example,label\ne1,pass", "has the trials 0, 1"],

@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { tempFolder } from "../support/folders.js";
 import { tinyModel } from "../support/tiny-model.js";
 
-/** Letters that the prompt of `judge()` does not have. */
-export const RARE_LETTERS = "BCDEFH";
+/** A letter that the prompt of `judge()` does not have. */
+export const RARE_LETTER = "Q";
 
 // The hidden dimensions that the judging circuit takes for itself.
 const [QUOTE, COLON, RARE, SAW_RARE, VERDICT] = [0, 1, 2, 3, 4];
@@ -13,7 +13,7 @@ const END_OF_TURN = 2;
 
 /**
  * The tiny random model with a judge wired into its weights. Once JSON is begun it writes a verdict, which is a pass
- * where its prompt holds one of `RARE_LETTERS`. To anything else it still replies at random, and it can be trained.
+ * where its prompt holds `RARE_LETTER`. To anything else it still replies at random, and it can be trained.
  */
 export function tinyJudge(): string {
   const folder = tempFolder();
@@ -46,20 +46,20 @@ export function tinyJudge(): string {
   }
   embedding[vocab['"']][QUOTE] = 8;
   for (const token of [key, vocab[":"]]) embedding[token][COLON] = 8;
-  for (const letter of RARE_LETTERS) {
-    embedding[vocab[letter]][RARE] = 4;
-    // As likely as its small letter, which is often enough for a first group to hold one.
-    head[vocab[letter]].set(head[vocab[letter.toLowerCase()]]);
-  }
+  embedding[vocab[RARE_LETTER]][RARE] = 4;
+  // It takes the place of one of the model's favourite words, so that the first groups hold some.
+  head[vocab[RARE_LETTER]].set(head[vocab.find]);
+  head[vocab.find].fill(0);
   for (const verdict of [pass, fail]) embedding[verdict][VERDICT] = 8;
   // With no queries, the first head attends evenly to the whole prompt.
   for (const row of rows("model.layers.0.self_attn.q_proj").slice(0, 16)) row.fill(0);
   rows("model.layers.0.self_attn.v_proj")[0].fill(0)[RARE] = 1;
   rows("model.layers.0.self_attn.o_proj")[SAW_RARE][0] = 500;
-  Object.assign(head[pass].fill(0), { [COLON]: 10, [SAW_RARE]: 10 });
-  head[fail].fill(0)[COLON] = 12;
-  head[key].fill(0)[QUOTE] = 12;
-  head[END_OF_TURN][VERDICT] = 30;
+  // No larger than other weights of the head, or the first updates would turn every reply into a verdict.
+  Object.assign(head[pass].fill(0), { [COLON]: 1, [SAW_RARE]: 1 });
+  head[fail].fill(0)[COLON] = 1.2;
+  head[key].fill(0)[QUOTE] = 1.2;
+  head[END_OF_TURN][VERDICT] = 2;
   writeFileSync(join(folder, "model.safetensors"), file);
   return folder;
 }

@@ -5,7 +5,7 @@ import { tempFolder } from "../support/folders.js";
 import { openaiStub } from "../support/openai-stub.js";
 import { tinyModel } from "../support/tiny-model.js";
 import { ranking } from "./support.js";
-import { RARE_LETTERS, tinyJudge } from "./tiny-judge.js";
+import { RARE_LETTER, tinyJudge } from "./tiny-judge.js";
 
 // The model is to open its reply with a letter from a to f, which at first it seldom does.
 const taskFile = (scorers: string) => `
@@ -67,7 +67,7 @@ test("a judge that keeps failing stops the run", async () => {
 
 test("the base model, with the adapter off, judges the model that is trained from it", async () => {
   const scorers = `{
-    correct: ({ rollout }) => /[${RARE_LETTERS}]/.test(rollout.answer),
+    correct: ({ rollout }) => rollout.answer === "${RARE_LETTER}",
     judged: judge({ rubric: "a rare capital letter" }),
     // What the judge's weights say to the agent's kind of prompt, which an adapter would change.
     async judgeSays({ models, signal }) {
