@@ -49,7 +49,10 @@ def run(grade: Grade, request: dict[str, Any]) -> dict[str, Any]:
     try:
         result = grade(Sample(request["sample"]), request["item"])
     except NoJsonOutput:
-        return {"value": 0, "reason": "The reply is not the JSON that was asked for, so there is no sample['output_json']."}
+        return {
+            "value": 0,
+            "reason": "The reply is not the JSON that was asked for, so there is no sample['output_json'].",
+        }
     if hasattr(result, "__float__") and not isinstance(result, str) and math.isfinite(result):
         return {"value": float(result)}
     return {"error": f"grade returned {result!r:.100}, not a finite number"}
