@@ -37,7 +37,7 @@ export function formatComparison(comparison: Comparison): string {
 }
 
 /** A row goes by its model, and where that is not enough, by the one setting or the run that sets it apart. */
-function labelsOf({ rows, settings }: Comparison): Labels {
+export function labelsOf({ rows, settings }: Comparison): Labels {
   const short = (text: string): string => text.replace(/\d{8}-\d{6}-[\w-]*-([0-9a-f]{6})/, "$1");
   const stage = ({ pass }: ComparisonRow): string => (pass.startsWith("test/") ? ` (${pass.slice(5)})` : "");
   const plain = rows.map((row) => short(row.model) + stage(row));
