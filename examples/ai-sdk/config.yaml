@@ -1,4 +1,4 @@
-# Sized for a few minutes of one CPU core.
+# Sized for about two minutes of one CPU core.
 task: task.ts
 base_model: hf/HuggingFaceTB/SmolLM2-135M-Instruct
 max_tokens: 12
