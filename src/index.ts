@@ -22,6 +22,7 @@ export { type Evaluated, evaluate } from "./project/evaluate.js";
 export { exportTo } from "./project/export.js";
 export { type LoadedRun, loadRun } from "./project/load-run.js";
 export { score } from "./project/score.js";
+export { serve } from "./project/serve.js";
 export type { Options } from "./project/session.js";
 export { train } from "./project/train.js";
 export type { Estimate } from "./runs/format.js";

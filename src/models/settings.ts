@@ -57,12 +57,10 @@ const namedModel = section({
 
 /** The settings that concern hosted models, to be spread into the schema of all settings. */
 export const modelSettingsShape = {
-  models: z.record(z.string(), namedModel).optional(),
-  prices: z.record(z.string(), price).optional(),
-  /** Seconds that one attempt at a model call may take. */
-  requestTimeout: seconds.optional(),
-  /** Further attempts after a model call fails for a reason that may pass. */
-  retries: retries.optional(),
+  models: z.record(z.string(), namedModel).optional().describe("hosted models by names of your own"),
+  prices: z.record(z.string(), price).optional().describe("US dollars for a million tokens, by model"),
+  requestTimeout: seconds.optional().describe("seconds that one attempt at a model call may take"),
+  retries: retries.optional().describe("further attempts after a model call fails for a reason that may pass"),
 };
 
 export type ModelSettings = z.output<z.ZodObject<typeof modelSettingsShape>>;
