@@ -26,7 +26,7 @@ export interface ScorerOptions<Row = unknown> {
   /** It runs only where the reward uses it, or a model was chosen for its very role. */
   onDemand?: boolean;
   /** Awaited before anything is spent, to install or compile what it needs. It may be called more than once. */
-  prepare?(): Promise<void>;
+  prepare?(models: Models): Promise<void>;
   /** Called for every example before anything is spent. Throws a `UsageError` where it could not score that one. */
   check?(example: Row, models: Models): void;
 }

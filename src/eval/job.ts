@@ -68,7 +68,7 @@ export async function checkExamples(
   plan: ScoringPlan,
   examples: Iterable<Example> | AsyncIterable<Example>,
 ): Promise<void> {
-  for (const { score } of plan.scorers) await optionsOf(score).prepare?.();
+  for (const { score } of plan.scorers) await optionsOf(score).prepare?.(plan.models);
   if (!plan.scorers.some(({ score }) => optionsOf(score).check)) return;
   for await (const example of examples) {
     try {
