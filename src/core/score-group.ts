@@ -50,7 +50,7 @@ export function planScoring(
   const used = namesUsedBy(formula);
   const metric = metricOf(task);
   const scorers = Object.entries(task.scorers).flatMap(([name, score]) => {
-    const { roles = [], version = score.toString(), onDemand, relative } = optionsOf(score);
+    const { roles = [], version = score.toString(), onDemand, relative, embeds } = optionsOf(score);
     const outputs = outputsOf(name, score);
     const judges = roles.flatMap((role) => models.role(role)?.id ?? []);
     const needed = outputs.some((output) => used.includes(output) || (output === metric && purpose !== "train"));
@@ -58,7 +58,8 @@ export function planScoring(
     if (purpose === "free" && (relative || roles.length > 0)) return [];
     const unasked = onDemand && !roles.some((role) => role !== "judge" && models.isChosen?.(role));
     if (!needed && (unasked || (purpose === "train" && judges.length > 0))) return [];
-    return [{ score, outputs, version: hashOf({ version, judges }).slice(0, 8) }];
+    const embedder = embeds ? models.embedder().id : undefined;
+    return [{ score, outputs, version: hashOf({ version, judges, embedder }).slice(0, 8) }];
   });
   const inputs = used.map((name) => scorers.find(({ outputs }) => outputs.includes(name))?.version);
   const version = hashOf({ formula: describeReward(formula), inputs }).slice(0, 8);

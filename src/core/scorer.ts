@@ -21,6 +21,8 @@ export interface ScorerOptions<Row = unknown> {
   version?: unknown;
   /** The roles whose models it calls. Their ids are part of its version, and training skips it where it can. */
   roles?: string[];
+  /** It calls the embedding model, whose id is then part of its version. */
+  embeds?: boolean;
   /** Its values mean something only beside the rest of the group, so it can't be the metric. */
   relative?: boolean;
   /** It runs only where the reward uses it, or a model was chosen for its very role. */

@@ -80,9 +80,7 @@ const quoted = (text: string): string => JSON.stringify(text.length > 200 ? `${t
 function textSimilarity({ input, reference, evaluation_metric: metric, where }: SpecOf<"text_similarity">): Grader {
   return {
     range: [0, 1],
-    check(_item, models) {
-      if (metric === "cosine") models.embedder();
-    },
+    embeds: metric === "cosine",
     async grade(values) {
       const [given, wanted] = [renderTemplate(input, values, where), renderTemplate(reference, values, where)];
       if (metric === "cosine") return { value: await cosine(given, wanted, values) };
@@ -109,6 +107,7 @@ function multi({ graders, calculate_output, where }: MultiSpec): Grader {
     range: [0, 1],
     parts: keys,
     usesModel: parts.some(({ grader }) => grader.usesModel),
+    embeds: parts.some(({ grader }) => grader.embeds),
     check(item, models) {
       for (const { grader } of parts) grader.check?.(item, models);
     },

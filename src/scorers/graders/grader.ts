@@ -24,6 +24,7 @@ export interface Grader {
   /** It gives only 0 or 1, so it needs no threshold to pass or fail. */
   binary?: boolean;
   usesModel?: boolean;
+  embeds?: boolean;
   /** The keys of `Grade.parts`. */
   parts?: string[];
   check?(item: unknown, models: Models): void;

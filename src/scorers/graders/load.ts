@@ -78,6 +78,7 @@ const gradeRollout = (ready: Grader, { example, rollout, models, signal }: Score
 const optionsFor = (graders: Grader[], version: unknown): ScorerOptions => ({
   version,
   roles: graders.some(({ usesModel }) => usesModel) ? ["judge"] : [],
+  embeds: graders.some(({ embeds }) => embeds),
   check(example, models) {
     for (const one of graders) one.check?.(example, models);
   },
