@@ -38,7 +38,10 @@ it("writes TED's folder and files, and a run that loads again from anywhere", as
     ...{ trial_id: 2, sample_id: "m_10", status: "success", total_turns: 2 },
     metrics: {
       ...{ progress_rates: [0, ...Array(14).fill(0.5)], auc_score: 0.4821, ppt_score: 0.25 },
-      subgoal_validations: [{ is_completed: true, explanations: { length: 6 } }, { is_completed: false }],
+      subgoal_validations: [
+        { is_completed: true, explanations: { length: 6 } },
+        { is_completed: false, sub_goal: { details: "Books nothing" }, subgoal: { details: "Books nothing" } },
+      ],
     },
   });
   expect(trial.samples[1].trajectory[1]).toMatchObject([

@@ -28,6 +28,8 @@ export interface Validation {
   is_completed: boolean;
   explanations: string[];
   sub_goal: { details: string; type: string; turn: string };
+  /** The name under which TED's dashboard looks for `sub_goal`. */
+  subgoal: { details: string };
   met_on_turn: number | null;
   reason_not_met?: string;
 }
@@ -68,6 +70,7 @@ const validationOf = ({ text, met, turn, votes }: SubgoalResult): Validation => 
     ...votes.map((vote) => `${vote.reason}\nGRADE: ${vote.met ? "C" : "I"}`),
   ],
   sub_goal: { details: text, type: "gradingNotes", turn: "all" },
+  subgoal: { details: text },
   met_on_turn: turn,
   reason_not_met: met ? undefined : votes.find((vote) => !vote.met)?.reason,
 });
