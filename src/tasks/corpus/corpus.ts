@@ -1,0 +1,47 @@
+import { resolve } from "node:path";
+import type { Embedder, Models } from "../../core/model.js";
+import { findDocuments, fingerprintOf, type Passage, readPassages } from "./documents.js";
+import type { Settings } from "./options.js";
+import { byKeywords, type Ranking, rankingFor } from "./retriever.js";
+
+export type Search = (query: string, signal?: AbortSignal) => Promise<Passage[]>;
+
+/** The documents of one task. They are read and indexed once, when first needed. */
+export interface Corpus {
+  fingerprint: string;
+  /** The search that the agent gets. */
+  searchWith(models: Models): Promise<Search>;
+  /** By BM25, whatever the agent's search is. */
+  lookUp(): Promise<(query: string, limit: number) => Passage[]>;
+}
+
+export function openCorpus(settings: Settings): Corpus {
+  const files = findDocuments(resolve(settings.docs));
+  const build = async () => {
+    const passages = await readPassages(files, settings);
+    return { passages, keywords: byKeywords(passages) };
+  };
+  let building: ReturnType<typeof build> | undefined;
+  const indexed = () => (building ??= build());
+  // One task may serve several runs, each with an embedder of its own that is closed when the run ends.
+  const rankings = new Map<Embedder | undefined, Promise<Ranking>>();
+  return {
+    fingerprint: fingerprintOf(files),
+    async searchWith(models) {
+      const index = await indexed();
+      const embedder = settings.search === "bm25" ? undefined : models.embedder(settings.embeddingModel);
+      const started = rankings.get(embedder) ?? rankingFor(index, embedder, settings);
+      rankings.set(embedder, started);
+      const rank = await started.catch((error: unknown) => {
+        rankings.delete(embedder);
+        throw error;
+      });
+      return async (query, signal) =>
+        (await rank(query, settings.results, signal)).map((place) => index.passages[place] as Passage);
+    },
+    async lookUp() {
+      const { passages, keywords } = await indexed();
+      return (query, limit) => keywords(query, limit).map((place) => passages[place] as Passage);
+    },
+  };
+}
