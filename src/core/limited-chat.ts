@@ -6,6 +6,7 @@ import type { Chat, ChatOptions, Model, Sampling } from "./model.js";
 import type { ModelCall, StopReason, Trace } from "./rollout.js";
 import { isScripted } from "./script.js";
 import type { Task } from "./task.js";
+import { withoutUndefined } from "./without-undefined.js";
 
 export interface LimitedChatOptions extends ChatOptions {
   task: Task;
@@ -62,6 +63,3 @@ export function limitedChat(options: LimitedChatOptions): Chat {
     return reply;
   };
 }
-
-const withoutUndefined = <T extends object>(value: T): T =>
-  Object.fromEntries(Object.entries(value).filter(([, item]) => item !== undefined)) as T;

@@ -1,25 +1,20 @@
 import { randomUUID } from "node:crypto";
-import { setMaxListeners } from "node:events";
-import { untilAborted, withDeadline } from "./abort.js";
-import { type Clock, startClock } from "./clock.js";
-import type { Ending, Episode, RolloutContext, ToolsContext } from "./episode.js";
-import { EnvironmentError, isEnvironmentError, isProviderError, messageOf, stopsRun, UsageError } from "./errors.js";
+import { untilAborted } from "./abort.js";
+import { startClock } from "./clock.js";
+import { asStored, conclude } from "./conclude.js";
+import { converse } from "./converse.js";
+import type { Episode, RolloutContext, ToolsContext } from "./episode.js";
+import { UsageError } from "./errors.js";
 import type { Example } from "./example.js";
 import { limitedChat } from "./limited-chat.js";
 import { metered } from "./meter.js";
 import type { Message, Model, Models, Sampling } from "./model.js";
-import type { Fault, ModelCall, Rollout, Trace } from "./rollout.js";
-import { parseJsonWith } from "./schema.js";
+import type { Rollout } from "./rollout.js";
+import { cleanUp, hook, type Progress, startProgress } from "./rollout-progress.js";
 import type { Task } from "./task.js";
 import { type Tools, toolSpecs } from "./tool.js";
-import { responseFormatOf, toolAgent } from "./tool-agent.js";
 
-const HOOK_DEADLINE_SECONDS = 600;
 const DEFAULT_MAX_SECONDS = 600;
-const DEFAULT_MAX_USER_TURNS = 15;
-
-// One shared reason, because making an error for every rollout costs more than the rest of a short one.
-const ROLLOUT_OVER = new Error("The rollout has ended.");
 
 export interface RolloutOptions {
   task: Task;
@@ -32,22 +27,6 @@ export interface RolloutOptions {
   sampling?: Sampling;
   /** A training sample: it never comes from the cache, and keeps its traces. */
   training?: boolean;
-}
-
-type Outcome = Ending & { fault?: Fault };
-
-/** What a rollout has gathered so far. */
-interface Progress {
-  /** Rejects work in flight once the rollout has an outcome. */
-  signal: AbortSignal;
-  outcome?: Outcome;
-  /** An error that ends the run, and not this rollout alone. */
-  fatal?: unknown;
-  calls: ModelCall[];
-  traces: Map<ModelCall, Trace>;
-  cleanUps: (() => unknown)[];
-  end(outcome: Outcome): void;
-  fail(error: unknown, fault: Fault | "agent"): void;
 }
 
 /** Makes one attempt at one example. It rejects only where the whole run must stop. */
@@ -100,30 +79,6 @@ export async function runRollout(options: RolloutOptions): Promise<Rollout> {
   };
 }
 
-function startProgress(): Progress {
-  const controller = new AbortController();
-  setMaxListeners(0, controller.signal);
-  const progress: Progress = {
-    signal: controller.signal,
-    calls: [],
-    traces: new Map(),
-    cleanUps: [],
-    end(outcome) {
-      progress.outcome ??= outcome;
-      controller.abort(ROLLOUT_OVER);
-    },
-    fail(error, suspect) {
-      if (stopsRun(error)) progress.fatal ??= error;
-      const problem = messageOf(error);
-      if (suspect !== "agent") progress.end({ stop: "error", fault: suspect, problem });
-      else if (isEnvironmentError(error)) progress.end({ stop: "error", fault: "environment", problem });
-      else if (isProviderError(error)) progress.end({ stop: "error", fault: "provider", problem });
-      else progress.end({ stop: "agent_error", problem });
-    },
-  };
-  return progress;
-}
-
 interface Played {
   episode: Episode;
   specs: Rollout["tools"];
@@ -161,39 +116,6 @@ async function play(rolloutId: string, options: RolloutOptions, progress: Progre
   return { episode, specs, durationMs: clock.stop() };
 }
 
-/** The user and the agent take turns until one of them, or a limit, ends the rollout. */
-async function converse(task: Task, episode: Episode, clock: Clock, progress: Progress): Promise<void> {
-  const { messages, signal, end } = episode;
-  const outside = <T>(fault: Fault, work: () => T | Promise<T>): Promise<T> =>
-    clock.during(async () => {
-      try {
-        return await work();
-      } catch (error) {
-        progress.fail(error, fault);
-        throw error;
-      }
-    });
-
-  const { agent = toolAgent(responseFormatOf(task)), user } = task;
-  const reply = await outside("environment", () => agent(episode));
-  const speak = user && (await outside("user", () => user(episode)));
-  let userTurns = messages.at(-1)?.role === "user" ? 1 : 0;
-  if (!speak || userTurns > 0) await reply();
-  if (!speak) return end({ stop: "answered" });
-
-  while (!signal.aborted) {
-    // Asked even after the last turn allowed: a user who is content has ended the conversation in time.
-    const said = await outside("user", () => hook("user", speak()));
-    if (!said) return end({ stop: "user_ended" });
-    if (userTurns++ >= (task.maxUserTurns ?? DEFAULT_MAX_USER_TURNS)) {
-      return end({ stop: said.last ? "user_ended" : "max_user_turns" });
-    }
-    messages.push({ role: "user", content: said.content, reflection: said.reflection });
-    await reply();
-    if (said.last) return end({ stop: "user_ended" });
-  }
-}
-
 async function gatherTools(task: Task, context: ToolsContext): Promise<Tools> {
   const tools = { ...(typeof task.tools === "function" ? await task.tools(context) : task.tools) };
   for (const source of task.toolSources ?? []) {
@@ -213,50 +135,5 @@ function openingMessages(task: Task, prompt: string | Message[] | undefined): Me
   }
   throw new UsageError(
     `Task "${task.name}": \`prompt\` must give text, or a list of { role, content } whose content is text. It gave ${JSON.stringify(prompt)?.slice(0, 200)}. Check the column names in the data.`,
-  );
-}
-
-/** Settles the answer: a final tool's, else the agent's last reply in text. */
-async function conclude(task: Task, messages: Message[], outcome: Outcome): Promise<Omit<Outcome, "answer"> & Answer> {
-  if (outcome.answer !== undefined) return { ...outcome, answer: outcome.answer, output: asStored(outcome.output) };
-  const last = messages.at(-1);
-  if (last?.role !== "assistant" || last.toolCalls?.length || outcome.stop === "error") {
-    return { ...outcome, answer: null };
-  }
-  const answer = task.protocol?.answer ? task.protocol.answer(last.content) : last.content.trim();
-  if (!task.answer || answer === null) return { ...outcome, answer };
-  const parsed = await parseJsonWith(task.answer, answer.replace(/^```(?:json)?\s|\s```$/g, ""));
-  if (parsed.problem === undefined) return { ...outcome, answer, output: asStored(parsed.value) };
-  return {
-    ...outcome,
-    answer,
-    stop: outcome.stop === "answered" ? "bad_answer" : outcome.stop,
-    problem: parsed.problem,
-  };
-}
-
-type Answer = Pick<Rollout, "answer">;
-
-async function cleanUp(progress: Progress): Promise<void> {
-  for (const step of progress.cleanUps.reverse()) {
-    try {
-      await hook("teardown", step());
-    } catch (error) {
-      // The attempt itself is whole and keeps its scores.
-      if (stopsRun(error)) progress.fatal ??= error;
-      if (progress.outcome) progress.outcome.problem ??= `teardown failed: ${messageOf(error)}`;
-    }
-  }
-}
-
-/** Scorers must see what they would see after reading the rollout back from disk. */
-const asStored = (value: unknown): unknown => (value === undefined ? undefined : JSON.parse(JSON.stringify(value)));
-
-function hook<T>(name: string, work: T | Promise<T>, signal?: AbortSignal): Promise<T> {
-  const late = (): Error => new EnvironmentError(`\`${name}\` did not finish within ${HOOK_DEADLINE_SECONDS} s.`);
-  return withDeadline(
-    signal && work instanceof Promise ? untilAborted(work, signal) : work,
-    HOOK_DEADLINE_SECONDS,
-    late,
   );
 }

@@ -3,6 +3,7 @@ import { join, resolve } from "node:path";
 import { describePersona, personaName } from "../conversation/personas.js";
 import { agentUrl } from "../conversation/remote/server.js";
 import { UsageError } from "../core/errors.js";
+import { withoutUndefined } from "../core/without-undefined.js";
 import { note } from "../system/progress.js";
 import { AGENTS, type TedSettings, tedSettings } from "../tasks/ted/options.js";
 import type { Options } from "./session.js";
@@ -102,6 +103,3 @@ function personasIn(written: string[]): string[] {
   for (const name of names) describePersona(name);
   return [...new Set(names)];
 }
-
-const withoutUndefined = <T extends object>(value: T): T =>
-  Object.fromEntries(Object.entries(value).filter(([, item]) => item !== undefined)) as T;
