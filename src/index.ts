@@ -29,6 +29,7 @@ export type { Estimate } from "./runs/format.js";
 export { grader, loadGraders } from "./scorers/graders/load.js";
 export { askJudge } from "./scorers/judge-call.js";
 export { correctnessJudge, judge } from "./scorers/judges.js";
+export type { ProgressDetails } from "./scorers/progress/details.js";
 export { subgoals } from "./scorers/progress/subgoals.js";
 export { ruler } from "./scorers/ruler.js";
 export { tokenF1 } from "./scorers/token-f1.js";

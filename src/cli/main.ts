@@ -44,6 +44,8 @@ async function main(): Promise<void> {
     loadDotEnv();
     define(command);
   }
+  // Under --json, what a task logs must not mix with the result.
+  if (process.argv.includes("--json")) globalThis.console = new console.Console(process.stderr);
   await program.parseAsync();
 }
 
@@ -64,3 +66,5 @@ try {
 } catch (error) {
   process.exitCode = exitStatusOf(error);
 }
+// A task may leave a connection or a timer open. Once the output is out, that must not keep the command from ending.
+if (process.argv[2] !== "view") process.stdout.write("", () => setTimeout(() => process.exit(), 1000).unref());

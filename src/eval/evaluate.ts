@@ -2,7 +2,7 @@ import type { Model, Sampling } from "../core/model.js";
 import { planScoring } from "../core/score-group.js";
 import type { Run } from "../runs/folder.js";
 import { EVAL_PASS } from "../runs/format.js";
-import { clearStatus, status } from "../system/progress.js";
+import { clearStatus, status, warn } from "../system/progress.js";
 import {
   checkExamples,
   checkUser,
@@ -46,6 +46,7 @@ export async function evaluateModel(job: Job, model: Model, options: EvalOptions
   checkUser(job);
   const dataset = await openSplit(job, split);
   const plan = planScoring(job.task, job.models, trials === 1 ? "single" : "all");
+  if (!plan.reward) warn("The reward ranks the trials of an example, so it is left out. Pass --trials 2 or more.");
   await checkExamples(plan, firstExamples(dataset, limit));
 
   const total = Math.min(dataset.count, limit ?? dataset.count);

@@ -18,7 +18,8 @@ export interface RunRow extends Pick<Manifest, "id" | "kind" | "status" | "model
 
 export function runRow(run: Run): RunRow {
   const { id, kind, status, model, project, createdAt, task } = run.manifest;
-  const score = summarizePass(run, mainPass(run)).scores[task.metric ?? "reward"];
+  const stored = kind === "eval" ? (run.manifest.result as PassSummary | undefined) : undefined;
+  const score = (stored ?? summarizePass(run, mainPass(run))).scores[task.metric ?? "reward"];
   return { id, kind, status, task: task.name, model, project, createdAt, metric: task.metric, score };
 }
 

@@ -27,13 +27,12 @@ async function requestFor(session: Session, given: Pick<Options, "model">): Prom
   }
   const job = await session.job();
   const { baseModel, from } = startingPoint(session, listOf(given.model));
-  const chosen = trainSettings.parse({ ...settings, rank: rankOf(settings.rank, from) });
+  // One config serves `eval` too. Rollouts must differ to teach anything, so a temperature of 0 is for validation and test.
+  const isGreedy = settings.temperature === 0;
+  const sampling = { ...samplingOf(settings), ...(isGreedy && { temperature: 1 }) };
+  const evalTemperature = settings.evalTemperature ?? (isGreedy ? 0 : undefined);
+  const chosen = trainSettings.parse({ ...settings, evalTemperature, rank: rankOf(settings.rank, from) });
   const seed = settings.seed ?? 0;
-  if (settings.temperature === 0) {
-    throw new UsageError(
-      "Training needs rollouts that differ, so its temperature can't be 0. For validation and test, set eval_temperature.",
-    );
-  }
   const stored = {
     ...job.settings,
     baseModel: `hf/${baseModel}`,
@@ -41,7 +40,7 @@ async function requestFor(session: Session, given: Pick<Options, "model">): Prom
     from: from && checkpointName(from),
   };
   return {
-    ...{ job: { ...job, settings: stored }, settings: chosen, seed, from, sampling: samplingOf(settings) },
+    ...{ job: { ...job, settings: stored }, settings: chosen, seed, from, sampling },
     trainer: await createTrainer(session, { baseModel, from, settings: chosen, seed }),
     concurrency: settings.concurrency ?? ENGINE_CONCURRENCY,
   };

@@ -3,3 +3,4 @@ export { emailTask } from "./email/task.js";
 export { tau2Environment } from "./tau2/environment.js";
 export type { Tau2Options } from "./tau2/options.js";
 export { tau2Task } from "./tau2/task.js";
+export { tedTask } from "./ted/task.js";

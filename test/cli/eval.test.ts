@@ -28,6 +28,14 @@ it("evaluates a TypeScript task from any folder, and shows what happened", async
     expect(readFileSync(join(onlyRun(cwd), name), "utf8")).not.toContain(env.OPENAI_API_KEY);
 });
 
+it("ends, with only its result on stdout, although the task logs and leaves a timer running", async () => {
+  const { env } = await openaiStub(ordersAgent);
+  const cwd = ordersFolder(4, {
+    "shop/shop.ts": 'setInterval(() => {}, 1000);\nconsole.log("hello");\nexport const statusOf = () => "sent";',
+  });
+  expect(await cliJson(EVAL, { cwd, env })).toMatchObject({ rollouts: 4 });
+});
+
 it("takes flags over the config file, the config over defaults, and the key from .env", async () => {
   const { env } = await openaiStub(ordersAgent);
   const cwd = ordersFolder(8, {
