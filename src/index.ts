@@ -15,6 +15,7 @@ export type { Audit } from "./diagnose/audit/audit.js";
 export type { Comparison } from "./eval/compare.js";
 export { mcpTools } from "./integrations/mcp.js";
 export { serverTools } from "./integrations/server-tools.js";
+export { searchTags } from "./models/search-tags.js";
 export { audit } from "./project/audit.js";
 export { compare } from "./project/compare.js";
 export { type Diagnosed, diagnose } from "./project/diagnose.js";

@@ -16,6 +16,14 @@ const BUILT_IN: Record<string, (options: Options, settings: Settings) => Promise
   // Its prompt and its rewards name the turn limit, so it must know the one in force.
   email: async (options, { maxTurns }) =>
     anyTask((await import("../tasks/email/task.js")).emailTask(maxTurns ? { ...options, maxTurns } : options)),
+  corpus: async (options, { maxTurns, embeddingModel }) =>
+    anyTask(
+      (await import("../tasks/corpus/task.js")).corpusTask({
+        embeddingModel,
+        ...options,
+        ...(maxTurns && { maxTurns }),
+      }),
+    ),
   ted: async (options) => anyTask(await (await import("../tasks/ted/task.js")).tedTask(options)),
   "tau2/airline": (options) => tau2("airline", options),
   "tau2/retail": (options) => tau2("retail", options),

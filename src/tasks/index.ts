@@ -1,3 +1,5 @@
+export type { CorpusOptions } from "./corpus/options.js";
+export { corpusTask } from "./corpus/task.js";
 export type { EmailOptions } from "./email/options.js";
 export { emailTask } from "./email/task.js";
 export { tau2Environment } from "./tau2/environment.js";
