@@ -112,6 +112,13 @@ export function modelDirectory(settings: Settings): ModelDirectory {
 }
 
 async function createEngine(baseModel: string, settings: Settings): Promise<Engine> {
+  if (settings.backend === "skyrl") {
+    const url = settings.skyrlUrl ?? process.env.SKYRL_URL?.trim();
+    if (!url) throw new UsageError("--backend skyrl needs the server's address. Pass --skyrl-url, or set SKYRL_URL.");
+    const { skyrlEngine } = await import("../engines/skyrl/engine.js");
+    const apiKey = process.env.SKYRL_API_KEY?.trim();
+    return skyrlEngine(baseModel, { url, apiKey, timeoutSeconds: settings.skyrlTimeout });
+  }
   const { device, precision, threads, gradientCheckpointing, loadIn4bit, microBatchTokens } = settings;
   return localEngine(baseModel, { device, precision, threads, gradientCheckpointing, loadIn4bit, microBatchTokens });
 }

@@ -52,6 +52,12 @@ export const evalSettingsShape = {
 
 export const engineSettingsShape = {
   backend: z.enum(["local", "skyrl", "wandb", "azure"]).optional().describe("where open models run and train"),
+  skyrlUrl: z
+    .string()
+    .regex(/^https?:\/\/[^@?\s]+$/i, "It must be like http://localhost:8000, with no login and no query")
+    .optional()
+    .describe("the SkyRL server's address, in place of SKYRL_URL"),
+  skyrlTimeout: count.describe("seconds that SkyRL may take over a request, or be away; 1800 unless set"),
   device: z.enum(["cpu", "cuda", "mps"]).optional().describe("by default, the fastest there is"),
   precision: z.enum(["fp32", "bf16"]).optional().describe("by default, whichever measures faster"),
   threads: count.describe("CPU threads for the engine"),

@@ -5,7 +5,7 @@ import { fileURLToPath } from "node:url";
 export const CLI = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 
 // A developer's own keys and settings must not reach a test.
-const PRIVATE = /^(OPENAI_|AZURE_|ANTHROPIC_|WANDB_|ROLLGYM_HOME$|PROJECT$|DEFAULT_EMAIL_DB_PATH$)/;
+const PRIVATE = /^(OPENAI_|AZURE_|ANTHROPIC_|SKYRL_|WANDB_|ROLLGYM_HOME$|PROJECT$|DEFAULT_EMAIL_DB_PATH$)/;
 const cleanEnv = () => Object.fromEntries(Object.entries(process.env).filter(([name]) => !PRIVATE.test(name)));
 
 export interface CliOptions {
