@@ -40,7 +40,7 @@ export async function exportTo({ source, format: asked, out, pass, ...options }:
   const run = chosen.of === "run" ? findRun(source ?? "") : undefined;
   if (run && run.manifest.status !== "done") warn(`Run ${run.id} is not finished (${run.manifest.status}).`);
   const findIt = () => run ?? findRun(source ?? "");
-  const write = await chosen.load();
+  const write = chosen.load ? await chosen.load() : (await import("../server/report.js")).exportHtml;
   const files = await withSession({ ...options, ...(chosen.of === "task" && { task: source }) }, async ({ job }) =>
     write({
       run: findIt,

@@ -6,7 +6,8 @@ interface ExportFormat {
   description: string;
   /** The ending of `--out` that chooses this format where none is named. */
   extension?: string;
-  load(): Promise<Exporter>;
+  /** Absent for the viewer's report, which lies in a layer above this one. */
+  load?(): Promise<Exporter>;
 }
 
 export const EXPORT_FORMATS: Record<string, ExportFormat> = {
@@ -15,6 +16,11 @@ export const EXPORT_FORMATS: Record<string, ExportFormat> = {
     description: "a row for each rollout, safe to open in a spreadsheet",
     extension: ".csv",
     load: async () => (await import("./csv.js")).exportCsv,
+  },
+  html: {
+    of: "run",
+    description: "one self-contained report that opens in a browser, to send to a colleague",
+    extension: ".html",
   },
   junit: {
     of: "run",

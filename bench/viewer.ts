@@ -1,0 +1,96 @@
+// How long the viewer takes to show a run's first page, and the server's peak memory, as the run grows.
+// Run with `npx jiti bench/viewer.ts` after `npm run build`. It needs `chromium` on PATH, and Linux for the memory.
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { chromium } from "playwright-core";
+import type { ScoredRollout } from "../src/core/scorer.js";
+import { evalResult } from "../src/eval/evaluate.js";
+import { createRun, type RunWriter } from "../src/runs/writer.js";
+import { packageFolder } from "../src/system/paths.js";
+
+const SIZES = [1000, 10_000, 100_000];
+const TRIALS = 4;
+const LOADS = 3;
+
+function member(exampleId: string, trial: number, isRight: boolean): ScoredRollout {
+  const score = { value: Number(isRight), version: "1" };
+  return {
+    rollout: {
+      ...{ id: `${exampleId}-${trial}`, exampleId, trial, seed: trial, model: "bench", tools: [], state: null },
+      ...{ answer: "42", stop: "answered", durationMs: 900 },
+      messages: [
+        { role: "user", content: "A question. ".repeat(40) },
+        { role: "assistant", content: "An answer. ".repeat(40) },
+      ],
+      calls: [{ model: "bench", finish: "stop", usage: { inputTokens: 120, outputTokens: 110 }, latencyMs: 900 }],
+    },
+    scores: { correct: score, reward: score },
+    calls: [],
+  };
+}
+
+function writeRun(rollouts: number): RunWriter {
+  const run = createRun({
+    ...{ kind: "eval", model: "bench", roles: {}, data: {}, scorers: {}, settings: {}, fingerprint: {} },
+    task: { name: "bench", metric: "correct", passAt: 1, reward: { correct: 1 }, assets: {} },
+  });
+  for (let index = 0; index < rollouts / TRIALS; index++) {
+    const example = { id: `example-${index}`, row: { question: `Question ${index}` } };
+    const members = Array.from({ length: TRIALS }, (_, trial) => member(example.id, trial, (index + trial) % 3 > 0));
+    run.addGroup(
+      "eval",
+      { example, members },
+      members.map(({ rollout }) => run.addRollout("eval", rollout)),
+    );
+  }
+  return run;
+}
+
+const executablePath = execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
+const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-background-networking"] });
+
+/** A new server and a new browser context, so that neither has anything cached. */
+async function load(run: string): Promise<{ ms: number; megabytes: number }> {
+  const cli = join(packageFolder, "dist/cli/main.js");
+  const server = spawn(process.execPath, [cli, "view", "--port", "0", "--no-open", "--json"]);
+  const page = await browser.newPage();
+  try {
+    const { url } = JSON.parse(String(await once(server.stdout, "data")));
+    const began = performance.now();
+    await page.goto(`${url}#/run?run=${run}`);
+    await page.waitForFunction("document.querySelector('table[aria-label=examples] a')");
+    const ms = performance.now() - began;
+    await (await fetch(`${url}api/damage?run=${run}`)).text();
+    const peak = /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${server.pid}/status`, "utf8"))?.[1];
+    return { ms, megabytes: Number(peak) / 1024 };
+  } finally {
+    await page.close();
+    server.kill();
+  }
+}
+
+async function measure(rollouts: number, { id, manifest }: RunWriter): Promise<void> {
+  const loads = [];
+  for (let count = 0; count < LOADS; count++) loads.push(await load(id));
+  const median = (values: number[]) => values.sort((a, b) => a - b)[Math.floor(LOADS / 2)]?.toFixed(0);
+  const [ms, megabytes] = [median(loads.map((each) => each.ms)), median(loads.map((each) => each.megabytes))];
+  console.log(`${rollouts} rollouts, ${manifest.status}: first page in ${ms} ms, server's peak ${megabytes} MB`);
+}
+
+for (const rollouts of process.argv.length > 2 ? process.argv.slice(2).map(Number) : SIZES) {
+  const home = mkdtempSync(join(tmpdir(), "rollgym-bench-"));
+  process.env.ROLLGYM_HOME = home;
+  const run = writeRun(rollouts);
+  try {
+    await measure(rollouts, run);
+    run.update({ status: "done", result: evalResult(run) });
+    await measure(rollouts, run);
+  } finally {
+    run.close();
+    rmSync(home, { recursive: true });
+  }
+}
+await browser.close();

@@ -1,0 +1,19 @@
+import type { Command } from "commander";
+import { DEFAULT_PORT, type ViewOptions, view } from "../../project/view.js";
+import { toNumber } from "../options.js";
+import { addJson, print } from "../output.js";
+
+export function define(command: Command): void {
+  addJson(command)
+    .option(
+      "--port <n>",
+      `the port on 127.0.0.1, or 0 for any; by default the first free from ${DEFAULT_PORT}`,
+      toNumber,
+    )
+    .option("--no-open", "only print the address")
+    .option("--output-dir <folder>", "open the run behind an output folder of `rollgym ted`")
+    .action(async (options: ViewOptions) => {
+      const { url } = await view(options);
+      print(command, { url }, () => `The viewer is at ${url}\nCtrl-C stops it.`);
+    });
+}

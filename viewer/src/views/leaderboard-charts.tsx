@@ -1,0 +1,176 @@
+import * as Plot from "@observablehq/plot";
+import type { ComparisonRow } from "../../../src/eval/compare.js";
+import { formatEstimate, mostTrials, trialRates } from "../../../src/eval/summary-text.js";
+import type { Estimate } from "../../../src/runs/format.js";
+import type { Answer } from "../../../src/server/api.js";
+import { brief, clip, distinct, formatAmount, formatDollars, formatDuration, inOrder, seriesColor } from "../format.js";
+import { Section } from "../parts/basics.js";
+import { Chart, Legend, Y_AXIS } from "../parts/chart.js";
+import { meanColumn, Table } from "../parts/table.js";
+
+export type Board = Answer<"compare">;
+
+const MOST_SCORE_AXES = 6;
+
+export const labelOf = ({ labels }: Board, name: string): string => labels[name] ?? name;
+export const colorOf = ({ rows }: Board, name: string): string =>
+  seriesColor(rows.findIndex((row) => row.name === name));
+
+interface Measure {
+  name: string;
+  of(row: ComparisonRow): Estimate | undefined;
+  format(value: number): string;
+}
+
+const COST: Measure = { name: "cost of 1,000", of: ({ cost }) => cost.per1000Rollouts, format: formatDollars };
+const TOKENS: Measure = { name: "output tokens", of: ({ outputTokens }) => outputTokens, format: formatAmount };
+const LATENCY: Measure = { name: "latency", of: ({ latencyMs }) => latencyMs, format: formatDuration };
+const TURNS: Measure = { name: "turns", of: ({ turns }) => turns, format: formatAmount };
+
+export function TradeOffs({ board }: { board: Board }) {
+  const { rows, score } = board;
+  const isKnown = ({ of }: Measure): boolean => rows.some((row) => typeof of(row)?.mean === "number");
+  const scores = inOrder(distinct(rows.flatMap((row) => Object.keys(row.scores))), score)
+    .filter((name) => name !== TURNS.name)
+    .slice(0, MOST_SCORE_AXES);
+  const axes = [
+    ...scores.map((name): Measure => ({ name, of: (row) => row.scores[name], format: brief })),
+    TURNS,
+    TOKENS,
+    LATENCY,
+    COST,
+  ].filter(isKnown);
+  return (
+    <Section title="Trade-offs" about="Up and to the left is better. Lines are 95% intervals.">
+      <Legend
+        items={rows.map(({ name }) => ({
+          key: name,
+          label: labelOf(board, name),
+          color: colorOf(board, name),
+          mark: "dot",
+        }))}
+      />
+      <div className="charts large">
+        {[isKnown(COST) ? COST : TOKENS, LATENCY].map((measure) => (
+          <Chart
+            key={measure.name}
+            title={`${score} against ${measure.name}`}
+            height={220}
+            draw={(width) => drawAgainst(board, measure, width)}
+          />
+        ))}
+      </div>
+      <Chart
+        title="Every measure"
+        about="each axis runs from the lowest mean to the highest"
+        height={240}
+        draw={() => drawParallel(board, axes)}
+      />
+    </Section>
+  );
+}
+
+function drawAgainst(board: Board, { of, format, name }: Measure, width: number): Plot.PlotOptions {
+  const points = board.rows.flatMap((row) => {
+    const [x, y] = [of(row), row.scores[board.score]];
+    if (!x || !y || x.mean === null || y.mean === null) return [];
+    const title = `${labelOf(board, row.name)}\n${board.score} ${formatEstimate(y)}\n${name} ${formatEstimate(x, format)}`;
+    return [
+      { x: x.mean, x1: x.low, x2: x.high, y: y.mean, y1: y.low, y2: y.high, color: colorOf(board, row.name), title },
+    ];
+  });
+  return {
+    marginRight: 28,
+    x: { zero: true, nice: true, label: null, tickSize: 0, ticks: Math.floor(width / 120), tickFormat: format },
+    y: { ...Y_AXIS, zero: true },
+    color: { type: "identity" },
+    marks: [
+      Plot.ruleX(points, { x: "x", y1: "y1", y2: "y2", stroke: "color", strokeOpacity: 0.55 }),
+      Plot.ruleY(points, { y: "y", x1: "x1", x2: "x2", stroke: "color", strokeOpacity: 0.55 }),
+      Plot.dot(points, { x: "x", y: "y", fill: "color", stroke: "var(--surface)", r: 5.5 }),
+      Plot.tip(points, Plot.pointer({ x: "x", y: "y", title: "title" })),
+    ],
+  };
+}
+
+function drawParallel(board: Board, measures: Measure[]): Plot.PlotOptions {
+  const axes = measures.map((measure, axis) => {
+    const means = board.rows.flatMap((row) => measure.of(row)?.mean ?? []);
+    return { ...measure, axis, least: Math.min(...means), most: Math.max(...means) };
+  });
+  const points = board.rows.flatMap((row) =>
+    axes.flatMap(({ axis, name, of, format, least, most }) => {
+      const value = of(row);
+      if (!value || value.mean === null) return [];
+      const title = `${labelOf(board, row.name)}\n${name} ${formatEstimate(value, format)}`;
+      return [
+        {
+          axis,
+          height: most > least ? (value.mean - least) / (most - least) : 0.5,
+          row: row.name,
+          color: colorOf(board, row.name),
+          title,
+        },
+      ];
+    }),
+  );
+  const at = { x: "axis", y: "height" };
+  return {
+    ...{ marginTop: 44, marginLeft: 56, marginRight: 56, marginBottom: 26 },
+    x: { axis: null, domain: [0, Math.max(1, axes.length - 1)] },
+    y: { axis: null, domain: [0, 1] },
+    color: { type: "identity" },
+    marks: [
+      Plot.ruleX(axes, { x: "axis", stroke: "var(--line-strong)" }),
+      Plot.text(axes, {
+        x: "axis",
+        y: 1,
+        dy: -31,
+        text: ({ name }) => clip(name, 18),
+        fill: "var(--text)",
+        fontWeight: 600,
+      }),
+      Plot.text(axes, { x: "axis", y: 1, dy: -13, text: ({ most, format }) => format(most) }),
+      Plot.text(axes, { x: "axis", y: 0, dy: 14, text: ({ least, format }) => format(least) }),
+      Plot.line(points, { ...at, z: "row", stroke: "color", strokeWidth: 1.8, strokeOpacity: 0.85 }),
+      Plot.dot(points, { ...at, fill: "color", r: 3 }),
+      Plot.tip(points, Plot.pointer({ ...at, title: "title" })),
+    ],
+  };
+}
+
+/** Each model's figures with each kind of simulated user, where the rows differ in that. */
+export function Personas({ board: { rows, settings, score } }: { board: Board }) {
+  const personas = Object.entries(settings)
+    .find(([name]) => /persona/i.test(name))?.[1]
+    .map((name) => name ?? "default");
+  if (!personas) return null;
+  const figuresOf = (row: ComparisonRow) =>
+    new Map([[score, row.scores[score]], ...trialRates(row, mostTrials(row)), ["turns", row.turns]]);
+  const lines = distinct(rows.map(({ model }) => model)).flatMap((model) =>
+    distinct(rows.filter((row) => row.model === model).flatMap((row) => [...figuresOf(row).keys()])).map((figure) => ({
+      model,
+      figure,
+    })),
+  );
+  type Line = (typeof lines)[number];
+  const cell =
+    (persona: string) =>
+    ({ model, figure }: Line) => {
+      const row = rows.findLast((each, index) => each.model === model && personas[index] === persona);
+      return row && figuresOf(row).get(figure);
+    };
+  return (
+    <Section title="Personas" about="The same agent with different simulated users.">
+      <Table<Line>
+        name="personas"
+        rows={lines}
+        columns={[
+          { title: "Model", value: ({ model }) => model },
+          { title: "Figure", value: ({ figure }) => figure },
+          ...distinct(personas).map((persona) => meanColumn(clip(persona, 30), cell(persona))),
+        ]}
+      />
+    </Section>
+  );
+}
