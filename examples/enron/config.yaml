@@ -14,11 +14,12 @@ set:
   # Few answers pass on a small validation set, so `correct` would pick a checkpoint by chance.
   metric: read
 
-warm_episodes: 264
+warm_episodes: 528
 warm_learning_rate: 0.001
 
-steps: 30
+steps: 16
 groups_per_step: 8
-learning_rate: 0.0002
+learning_rate: 0.0001
 baseline: turn
 val_size: 48
+validate_every: 8

@@ -24,9 +24,10 @@ export const searchWords = (text: string): string[] =>
   [...new Set(text.replace(/['’]s\b/g, "").match(/[\p{L}\p{N}]+/gu))].filter((word) => !isCommonWord(word));
 
 /**
- * Searches for random words of the question, with one fewer each time that nothing is found. The random one then reads
- * a random result and answers as well as that mail allows: it knows only the question and what it is shown.
- * The informed one passes over searches that would find only other mail, reads the right one and gives the reference.
+ * Searches for words of the question, with one fewer each time that nothing is found. The random one draws its words,
+ * reads a random result and answers as well as that mail allows: it knows only the question and what it is shown.
+ * The informed one takes the rarest-looking words, or others where those would find only the wrong mail, reads the
+ * right mail and gives the reference.
  */
 export function demonstrator(store: MailStore, settings: Settings): Script<Question> {
   const style = styleOf(settings);
@@ -37,14 +38,15 @@ export function demonstrator(store: MailStore, settings: Settings): Script<Quest
     const handles = results === undefined ? [] : style.handlesIn(results);
     if (handles.length === 0) {
       if (turn >= searches) return respond(ABSTENTION);
-      const draws = Array.from({ length: informed ? DRAWS : 1 }, () =>
-        randomWords(example.question, searches - turn, random),
-      );
+      const count = searches - turn;
+      const draw = () => randomWords(example.question, count, random);
+      if (!informed) return search(draw());
+      const usual = rarestFirst(example.question).slice(0, count);
       const isUseful = (keywords: string[]) => {
         const found = rightness(store, settings, example, keywords);
         return found.includes(true) || (found.length === 0 && turn < searches - 1);
       };
-      return search((informed && draws.find(isUseful)) || pick(draws, random));
+      return search([usual, ...Array.from({ length: DRAWS }, draw)].find(isUseful) ?? usual);
     }
     const right = informed
       ? handles[placeOfGold(store, settings, example, lastInput(messages, "search_emails").keywords ?? [])]
@@ -55,6 +57,12 @@ export function demonstrator(store: MailStore, settings: Settings): Script<Quest
     const answer = informed ? right && example.answer.replace(/\s+/g, " ") : facts.length > 0 && pick(facts, random);
     return answer ? respond(answer, [lastInput(messages, "read_email").message_id ?? ""]) : respond(ABSTENTION);
   };
+}
+
+/** Names and numbers in their order, and then the other words by length. */
+function rarestFirst(question: string): string[] {
+  const rarity = (word: string) => (/^[\p{Lu}\d]/u.test(word) ? 1000 : word.length);
+  return searchWords(question).sort((a, b) => rarity(b) - rarity(a));
 }
 
 function randomWords(question: string, count: number, random: Random): string[] {
