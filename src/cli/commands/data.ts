@@ -6,6 +6,7 @@ import { formatVersion, formatVersions } from "../../data/version-text.js";
 import { findVersion, listVersions, versionName } from "../../data/versions.js";
 import { note } from "../../system/progress.js";
 import { addJson, print } from "../output.js";
+import { defineGenerate } from "./data-generate.js";
 
 type AddOptions = StoreOptions & { name?: string; fromLogs?: boolean };
 
@@ -42,6 +43,8 @@ export function define(command: Command): void {
       const shown = await showVersion(reference, rows);
       print(show, shown, () => formatVersion(shown, shown.rows));
     });
+
+  defineGenerate(command.command("generate"));
 }
 
 const wholeNumber = (least: number) => (text: string) => {
