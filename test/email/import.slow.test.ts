@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { closeSync, existsSync, openSync, readSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
-import { openSqlite } from "../../src/tasks/email/store/sqlite.js";
+import { openSqlite } from "../../src/system/sqlite.js";
 import { emailTask } from "../../src/tasks/email/task.js";
 import { cliJson, startCli, until } from "../support/cli.js";
 import { tempFolder } from "../support/folders.js";

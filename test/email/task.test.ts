@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { beforeAll, describe, expect, it } from "vitest";
+import { factF1 } from "../../src/scorers/short-answer.js";
 import { tokenF1 } from "../../src/scorers/token-f1.js";
-import { factF1 } from "../../src/tasks/email/answers.js";
 import { demoTask } from "../../src/tasks/email/demo/demo.js";
 import { generateMailbox } from "../../src/tasks/email/demo/mailbox.js";
 import { excerpt } from "../../src/tasks/email/excerpt.js";
@@ -164,6 +164,7 @@ it("gives questions about one thread one source", () => {
 it("names a wrong option and its mend", () => {
   expect(() => emailTask({ db, serach: "ranked" })).toThrow(/no option "serach". Did you mean "search"/);
   expect(() => emailTask({ db, results: "many" })).toThrow(/"results" can't be "many"/);
+  expect(emailTask({ db, test: [QUESTION], max_turns: "3" }).maxTurns).toBe(3);
   expect(() => emailTask({ db })).toThrow(/--set train=/);
 });
 

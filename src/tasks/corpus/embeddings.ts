@@ -5,7 +5,7 @@ import { FatalError, messageOf } from "../../core/errors.js";
 import type { Embedder } from "../../core/model.js";
 import { homeFolder } from "../../system/paths.js";
 import { status } from "../../system/progress.js";
-import { openSqlite, type Sqlite } from "../email/store/sqlite.js";
+import { openSqlite, type Sqlite } from "../../system/sqlite.js";
 
 /** Each batch is stored as it comes, so an interrupted indexing goes on where it stopped. */
 const BATCH = 256;

@@ -1,7 +1,7 @@
 import { FatalError } from "../../core/errors.js";
 import type { Embedder } from "../../core/model.js";
-import { anyWord } from "../email/store/query.js";
-import { openSqlite } from "../email/store/sqlite.js";
+import { anyWord } from "../../data/keywords.js";
+import { openSqlite } from "../../system/sqlite.js";
 import type { Passage } from "./documents.js";
 import { embeddingCache, embedWithCache } from "./embeddings.js";
 import type { Settings } from "./options.js";

@@ -2,9 +2,8 @@
 import type { Rollout } from "../../core/rollout.js";
 import { type Cause, type ScoreFunction, scorer } from "../../core/scorer.js";
 import type { Reward } from "../../core/task.js";
+import { answerOf, isAbstention } from "../../scorers/short-answer.js";
 import { warn } from "../../system/progress.js";
-import { isAbstention } from "../email/answers.js";
-import { answerOf } from "../email/scores.js";
 import type { Corpus } from "./corpus.js";
 import { evidenceNeeded, overlaps } from "./evidence.js";
 import { goldOf, type Question } from "./question.js";

@@ -2,9 +2,9 @@
 import type { Message } from "../../core/model.js";
 import type { Random } from "../../core/random.js";
 import type { Script, ScriptStep } from "../../core/script.js";
+import { isCommonWord } from "../../data/keywords.js";
 import { withoutTags } from "../../models/search-tags.js";
-import { ABSTENTION } from "../email/answers.js";
-import { isCommonWord } from "../email/store/query.js";
+import { ABSTENTION } from "../../scorers/short-answer.js";
 import type { Corpus } from "./corpus.js";
 import { evidenceIn, evidenceNeeded } from "./evidence.js";
 import type { Settings } from "./options.js";

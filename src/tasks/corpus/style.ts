@@ -1,7 +1,7 @@
 // What a model is told and shown.
 import type { Message } from "../../core/model.js";
 import { TAG_GUIDE, THINK_GUIDE, withoutTags } from "../../models/search-tags.js";
-import { ABSTENTION } from "../email/answers.js";
+import { ABSTENTION } from "../../scorers/short-answer.js";
 import type { Passage } from "./documents.js";
 import type { Settings } from "./options.js";
 

@@ -1,7 +1,7 @@
 import type { ScoreFunction } from "../../core/scorer.js";
 import { defineTask, type Task } from "../../core/task.js";
 import { searchTags } from "../../models/search-tags.js";
-import { answerScores, correct } from "../email/scores.js";
+import { answerScores, correct } from "../../scorers/short-answer.js";
 import { openCorpus } from "./corpus.js";
 import { type CorpusOptions, settingsOf } from "./options.js";
 import { type Question, questionSchema, sourceOf } from "./question.js";

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { type Tools, tool } from "../../core/tool.js";
-import { lengthProblem } from "../email/store/query.js";
+import { lengthProblem } from "../../data/keywords.js";
 import type { Search } from "./corpus.js";
 import { evidenceIn } from "./evidence.js";
 import type { Settings } from "./options.js";

@@ -1,7 +1,6 @@
 import { z } from "zod";
-import { UsageError } from "../../core/errors.js";
 import type { DataSource } from "../../core/example.js";
-import { suggest } from "../../core/suggest.js";
+import { dataSource, numeric, parseOptions } from "../options.js";
 
 export interface EmailOptions {
   /** The mail store. By default `DEFAULT_EMAIL_DB_PATH`, else where `mail prepare` puts it. */
@@ -30,29 +29,20 @@ export interface EmailOptions {
   demonstrator?: "random" | "informed";
 }
 
-// Values from `--set` may be text.
-const number = (schema: z.ZodNumber) =>
-  z.preprocess((value) => (typeof value === "string" && value ? Number(value) : value), schema);
-const count = (max: number) => number(z.number().int().min(1).max(max)).optional();
-const source = z
-  .custom<DataSource>(
-    (value) => (typeof value === "string" && value !== "") || typeof value === "function" || Array.isArray(value),
-    "expected a file's path",
-  )
-  .optional();
+const count = (max: number) => numeric(z.number().int().min(1).max(max)).optional();
 
 const schema = z.object({
   db: z.string().min(1).optional(),
-  train: source,
-  val: source,
-  test: source,
+  train: dataSource,
+  val: dataSource,
+  test: dataSource,
   onlyAnswerable: z.union([z.boolean(), z.stringbool()], "expected true or false").default(false),
   search: z.enum(["keywords", "ranked"]).default("keywords"),
   style: z.enum(["full", "brief"]).default("full"),
   results: count(100),
   words: count(20_000),
   maxTurns: count(100),
-  threshold: number(z.number().gt(0).max(1)).default(0.6),
+  threshold: numeric(z.number().gt(0).max(1)).default(0.6),
   metric: z.string().optional(),
   demonstrator: z.enum(["random", "informed"]).default("random"),
 });
@@ -65,17 +55,7 @@ const DEFAULTS = {
 export type Settings = z.output<typeof schema> & typeof DEFAULTS.full;
 
 export function settingsOf(options: EmailOptions): Settings {
-  const known = Object.keys(schema.shape);
-  const unknown = Object.keys(options).find((key) => !known.includes(key));
-  if (unknown !== undefined)
-    throw new UsageError(`The email task has no option "${unknown}". ${suggest(unknown, known)}`);
-  const { data, error } = schema.safeParse(options);
-  if (!data) {
-    const key = error.issues[0]?.path[0] as keyof EmailOptions;
-    throw new UsageError(
-      `The email task's option "${key}" can't be ${JSON.stringify(options[key])}. ${error.issues[0]?.message}.`,
-    );
-  }
+  const data = parseOptions("email", schema, options);
   const defaults = DEFAULTS[data.style];
   const { results = defaults.results, words = defaults.words, maxTurns = defaults.maxTurns } = data;
   return { ...data, results, words, maxTurns };

@@ -1,7 +1,8 @@
 import type { Rollout } from "../../core/rollout.js";
 import type { Reward } from "../../core/task.js";
+import { answerOf } from "../../scorers/short-answer.js";
 import type { Question } from "./question.js";
-import { answerOf, citedTexts } from "./scores.js";
+import { citedTexts } from "./scores.js";
 import type { Trail } from "./visit.js";
 
 type EmailReward = Reward<Question, Trail>;

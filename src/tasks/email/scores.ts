@@ -1,51 +1,18 @@
 // Every scorer here reads the stored rollout and its snapshot alone, so a run can be scored again without the store.
-import { agentCalls, type Rollout } from "../../core/rollout.js";
+import type { Rollout } from "../../core/rollout.js";
 import { type Cause, optionsOf, type ScoreFunction, scorer, type Verdict } from "../../core/scorer.js";
-import { correctnessJudge } from "../../scorers/judges.js";
-import { tokenF1 } from "../../scorers/token-f1.js";
+import { answerOf, isAbstention } from "../../scorers/short-answer.js";
 import { toolUseJudge } from "../../scorers/tool-use.js";
-import { factF1, isAbstention } from "./answers.js";
 import type { Question } from "./question.js";
 import type { Trail } from "./visit.js";
 
 type EmailScorer = ScoreFunction<Question, Trail>;
-
-/** An answer that was cut off, or is empty, is none. */
-export const answerOf = (rollout: Rollout): string =>
-  rollout.stop === "answered" ? (rollout.answer ?? "").trim() : "";
-
-/** A judge decides where one is configured, and otherwise the words do. */
-export function correct(threshold: number): EmailScorer {
-  const judged = correctnessJudge<Question, Trail>({ answer: answerOf });
-  return scorer({
-    roles: ["correctness"],
-    version: { threshold, judge: optionsOf(judged as ScoreFunction).version },
-    score(context) {
-      const { example, rollout, models } = context;
-      const answer = answerOf(rollout);
-      if (isAbstention(answer) && !isAbstention(example.answer)) return { value: 0, reason: "The agent abstained." };
-      if (models.role("correctness")) return judged(context);
-      const f1 = factF1(answer, example.answer, example.question);
-      return { value: f1 >= threshold - 1e-9, reason: `Fact F1 is ${f1.toFixed(2)}, and the threshold ${threshold}.` };
-    },
-  });
-}
 
 /** It costs a judge's call for each tool call, so it runs only for a reward that uses it. */
 export function toolUse(): EmailScorer {
   const score = toolUseJudge<Question, Trail>();
   return scorer({ ...optionsOf(score as ScoreFunction), onDemand: true, score });
 }
-
-export const answerScores: EmailScorer = scorer({
-  outputs: ["answer_f1", "fact_f1", "abstained", "turns"],
-  score: ({ example, rollout }) => ({
-    answer_f1: tokenF1(answerOf(rollout), example.answer),
-    fact_f1: factF1(answerOf(rollout), example.answer, example.question),
-    abstained: isAbstention(answerOf(rollout)),
-    turns: agentCalls(rollout).length,
-  }),
-});
 
 const EVIDENCE = ["found", "found_top5", "read", "cited", "cited_all", "source_precision", "source_recall"];
 

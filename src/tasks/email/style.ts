@@ -1,6 +1,6 @@
 // What a model is told and shown, in the two styles.
 import type { Message } from "../../core/model.js";
-import { ABSTENTION } from "./answers.js";
+import { ABSTENTION } from "../../scorers/short-answer.js";
 import { excerpt } from "./excerpt.js";
 import type { Settings } from "./options.js";
 import type { Question } from "./question.js";

@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { FatalError, messageOf, stopsRun, UsageError } from "../../../core/errors.js";
-import { openSqlite, type Sqlite } from "./sqlite.js";
+import { openSqlite, type Sqlite } from "../../../system/sqlite.js";
 
 const VERSION = 1;
 const APPLICATION_ID = 0x72676d6c; // "rgml"

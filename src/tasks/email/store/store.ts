@@ -1,8 +1,9 @@
 import { UsageError } from "../../../core/errors.js";
 import { hashOf } from "../../../core/hash.js";
-import { allPhrases, anyWord, lengthProblem, withPeople } from "./query.js";
+import { anyWord, lengthProblem } from "../../../data/keywords.js";
+import type { Sqlite } from "../../../system/sqlite.js";
+import { allPhrases, withPeople } from "./query.js";
 import { openStoreFile } from "./schema.js";
-import type { Sqlite } from "./sqlite.js";
 
 /** What someone may see. Times are seconds since 1970; mail with no date passes no limit on dates. */
 export interface Scope {

@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import { FatalError, messageOf } from "../../../core/errors.js";
+import type { Sqlite } from "../../../system/sqlite.js";
 import { addressToken, openStoreFile } from "./schema.js";
-import type { Sqlite } from "./sqlite.js";
 
 export interface Mail {
   /** Where there is none, one is made from the content. */

@@ -1,4 +1,4 @@
-// The only file of the store that knows the SQLite driver.
+// The only file of the stores and indexes that knows the SQLite driver.
 import { createRequire } from "node:module";
 import type Libsql from "libsql";
 
