@@ -1,0 +1,57 @@
+import { FatalError, isUsageError, messageOf, UsageError } from "../core/errors.js";
+import type { Destination } from "../integrations/tracking/destination.js";
+import { sendRun, type Tracked } from "../integrations/tracking/track.js";
+import { wandbDestination } from "../integrations/tracking/wandb.js";
+import { weaveDestination } from "../integrations/tracking/weave.js";
+import { findRun } from "../runs/folder.js";
+import { type HostedSettings, type Tracker, wandbPlaceOf } from "./hosted-settings.js";
+import { type Options, withSession } from "./session.js";
+import { listOf, type Settings } from "./settings.js";
+import { trackingFolder } from "./track-live.js";
+
+export type TrackOptions = Options &
+  HostedSettings & {
+    run: string;
+    /** Goes on until the run ends. */
+    follow?: boolean;
+  };
+
+/** Sends a run to W&B, to Weave or to both. What they have already is not sent again. */
+export function track({
+  run: name,
+  follow = false,
+  ...options
+}: TrackOptions): Promise<{ run: string; trackers: Tracked[] }> {
+  const run = findRun(name);
+  return withSession({ ...options, inherit: run }, async ({ settings, signal }) => {
+    const folder = trackingFolder(run);
+    const trackers = new Set(listOf((settings as HostedSettings).track ?? "wandb"));
+    // One that fails must not stop the other.
+    const outcomes = await Promise.allSettled(
+      [...trackers].map(async (to) => sendRun(run, destinationOf(to, settings, folder), { folder, follow, signal })),
+    );
+    const errors = outcomes.flatMap((outcome) => (outcome.status === "rejected" ? [outcome.reason] : []));
+    if (errors.length > 0)
+      throw new (errors.every(isUsageError) ? UsageError : FatalError)(errors.map(messageOf).join("\n"));
+    return {
+      run: run.id,
+      trackers: outcomes.flatMap((outcome) => (outcome.status === "fulfilled" ? [outcome.value] : [])),
+    };
+  });
+}
+
+function destinationOf(to: Tracker, settings: Settings & HostedSettings, folder: string): Destination {
+  const { WANDB_MODE: mode = "online" } = process.env;
+  const isOffline = mode === "offline" || mode === "dryrun";
+  if (mode === "disabled" || (isOffline && to === "weave")) {
+    throw new UsageError(`WANDB_MODE is ${mode}, so nothing is sent to ${to}.`);
+  }
+  const place = wandbPlaceOf(settings);
+  if (to === "weave") return weaveDestination(place);
+  return wandbDestination({
+    ...place,
+    folder,
+    jobType: settings.wandbJobType,
+    saveCheckpoints: settings.saveCheckpointArtifact,
+  });
+}
