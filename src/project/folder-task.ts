@@ -8,6 +8,7 @@ import { defaultName } from "../data/catalog.js";
 import { shownPath } from "../data/source.js";
 import { readText } from "../data/text.js";
 import { note } from "../system/progress.js";
+import { parseOptions } from "../tasks/options.js";
 import { entriesIn, findProject, isFolder, projectNames, taskFileIn } from "./folder.js";
 import { loadAnswerSchema } from "./folder-answer.js";
 import { splitsInFolder, splitsOfSource, withData } from "./folder-data.js";
@@ -40,7 +41,16 @@ export async function projectTask(settings: Settings): Promise<Task> {
 }
 
 async function assemble(folder: string | undefined, settings: Settings): Promise<Task> {
-  const { train, val, test, input, reveal, demonstrate, metric, schema: schemaName } = optionsOf(settings.set ?? {});
+  const {
+    train,
+    val,
+    test,
+    input,
+    reveal,
+    demonstrate,
+    metric,
+    schema: schemaName,
+  } = parseOptions("project", optionsSchema, settings.set ?? {});
   const files = filesOf(folder);
   const found = settings.data ? await splitsOfSource(settings.data, settings.split) : folder && splitsInFolder(folder);
   const data = { ...(found || {}), ...(train && { train }), ...(val && { val }), ...(test && { test }) };
@@ -81,17 +91,6 @@ async function assemble(folder: string | undefined, settings: Settings): Promise
     },
     version: Object.keys(versions).length > 0 ? versions : undefined,
   });
-}
-
-function optionsOf(given: Record<string, unknown>): z.infer<typeof optionsSchema> {
-  const known = Object.keys(optionsSchema.shape);
-  const unknown = Object.keys(given).find((key) => !known.includes(key));
-  if (unknown !== undefined) throw new UsageError(`A project has no option "${unknown}". ${suggest(unknown, known)}`);
-  const { data, error } = optionsSchema.safeParse(
-    Object.fromEntries(Object.entries(given).filter(([, value]) => value !== null)),
-  );
-  if (data) return data;
-  throw new UsageError(`The option "${String(error.issues[0]?.path[0])}" is wrong. ${error.issues[0]?.message}.`);
 }
 
 type Files = (subfolder: string, ending: RegExp) => string[];

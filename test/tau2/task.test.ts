@@ -186,9 +186,9 @@ describe("options", () => {
   });
 
   it.each([
-    [{ skip_idel: true }, 'Did you mean "skip_idle"?'],
-    [{ domain: "telecom" }, 'domain can\'t be "telecom"'],
-    [{ max_turns: 0 }, "max_turns can't be 0"],
+    [{ skip_idel: true }, 'Did you mean "skipIdle"?'],
+    [{ domain: "telecom" }, '"domain" can\'t be "telecom"'],
+    [{ max_turns: 0 }, '"maxTurns" can\'t be 0'],
     [{ short: "perhaps" }, "Write true or false"],
     [{ tools: "calculate, get_user_detail" }, 'Did you mean "get_user_details"?'],
     [{ user: "scripted", persona: "expert" }, "A scripted user has no persona"],

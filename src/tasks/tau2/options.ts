@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { UsageError } from "../../core/errors.js";
 import { suggest } from "../../core/suggest.js";
+import { parseOptions } from "../options.js";
 import { DOMAINS } from "./domains.js";
 import type { EnvironmentOptions } from "./environment.js";
 
@@ -39,26 +40,9 @@ const optional = z.object({
 });
 const schema = optional.partial().extend({ domain: z.enum(["airline", "retail"]) });
 
-const camelCase = (key: string): string => key.replace(/[-_](\w)/g, (_all, letter: string) => letter.toUpperCase());
-const snakeCase = (key: string): string => key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
-
 /** Options come from code, config files and `--set`, so keys may be in any of their cases and values may be text. */
 export function checkOptions(given: object): Tau2Options {
-  const entries = Object.entries(given ?? {}).filter(([, value]) => value !== undefined && value !== null);
-  const [unknown] = entries.find(([key]) => !Object.hasOwn(schema.shape, camelCase(key))) ?? [];
-  if (unknown !== undefined) {
-    const known = Object.keys(optional.shape).map(snakeCase);
-    throw new UsageError(`tau2 has no option "${unknown}". ${suggest(unknown, known)}`);
-  }
-  const values = Object.fromEntries(entries.map(([key, value]) => [camelCase(key), value]));
-  const { data: options, error } = schema.safeParse(values);
-  if (!options) {
-    const [issue] = error.issues;
-    const key = String(issue?.path[0]);
-    const value = JSON.stringify(values[key]) ?? "unset";
-    throw new UsageError(`tau2's option ${snakeCase(key)} can't be ${value}. ${issue?.message}.`);
-  }
-
+  const options = parseOptions("tau2", schema, given ?? {});
   const tools = Object.keys(DOMAINS[options.domain].tools);
   const stranger = options.tools?.find((name) => !tools.includes(name));
   if (stranger) throw new UsageError(`tau2/${options.domain} has no tool "${stranger}". ${suggest(stranger, tools)}`);
