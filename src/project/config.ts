@@ -7,12 +7,15 @@ import { checkSettings, type Settings, spelled } from "./settings.js";
 
 const FILE_NAMES = ["config.yaml", "config.yml"];
 const MAX_MEGABYTES = 1;
+const TOO_DEEP = /(?:[[{][^[\]{}]*){100}|(?:- ){100}|^ {400}\S/m;
 
 export const findConfig = (folders: string[]): string | undefined =>
   folders.flatMap((folder) => FILE_NAMES.map((name) => join(folder, name))).find(existsSync);
 
 export async function readConfig(path: string): Promise<Settings> {
   const text = withoutPasteMarks(readText(path, { maxMegabytes: MAX_MEGABYTES }));
+  // The parser is recursive, and slow to give up.
+  if (TOO_DEEP.test(text)) throw new UsageError(`${path} is nested over 100 levels deep.`);
   const { isMap, isScalar, LineCounter, parseDocument } = await import("yaml");
   const lineCounter = new LineCounter();
   const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true });
