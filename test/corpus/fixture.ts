@@ -5,7 +5,7 @@ const MACHINES = "pump valve boiler turbine compressor heater filter winch crane
 const COLOURS = "blue green amber violet scarlet grey teal black white orange".split(" ");
 
 export const passageOf = (index: number) =>
-  `The ${MACHINES[index]} in hall ${index + 1} was painted ${COLOURS[index]} during the last overhaul of the plant.`;
+  `The ${MACHINES[index]} in hall ${index + 1} was painted ${COLOURS[index]} during the last overhaul of the plant, which took a week.`;
 
 export const QUESTIONS = MACHINES.flatMap((machine, index) => [
   { question: `What colour is the ${machine}?`, answer: COLOURS[index], passage: passageOf(index) },
