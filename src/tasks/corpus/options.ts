@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { UsageError } from "../../core/errors.js";
 import type { DataSource } from "../../core/example.js";
-import { suggest } from "../../core/suggest.js";
+import { dataSource, numeric, parseOptions } from "../options.js";
 import { type Part, REZERO_WEIGHTS } from "./rezero/parts.js";
 
 export interface CorpusOptions {
@@ -45,26 +45,17 @@ export interface CorpusOptions {
   weights?: Partial<Record<Part, number>>;
 }
 
-// Values from `--set` may be text.
-const number = (schema: z.ZodNumber) =>
-  z.preprocess((value) => (typeof value === "string" && value ? Number(value) : value), schema);
-const count = (min: number, max: number) => number(z.number().int().min(min).max(max));
-const source = z
-  .custom<DataSource>(
-    (value) => (typeof value === "string" && value !== "") || typeof value === "function" || Array.isArray(value),
-    "expected a file's path",
-  )
-  .optional();
+const count = (min: number, max: number) => numeric(z.number().int().min(min).max(max));
 
 const schema = z.object({
   // A folder named 2024 arrives from `--set` as a number.
   docs: z.union([z.string().min(1), z.int().transform(String)], "expected a folder's or a file's path").optional(),
-  questions: source,
-  testShare: number(z.number().gt(0).lt(1)).default(0.2),
-  splitSeed: number(z.number().int()).default(0),
-  train: source,
-  val: source,
-  test: source,
+  questions: dataSource,
+  testShare: numeric(z.number().gt(0).lt(1)).default(0.2),
+  splitSeed: numeric(z.number().int()).default(0),
+  train: dataSource,
+  val: dataSource,
+  test: dataSource,
   search: z.enum(["bm25", "embeddings", "hybrid"]).default("bm25"),
   embeddingModel: z.string().min(1).optional(),
   queryPrefix: z.string().default(""),
@@ -76,7 +67,7 @@ const schema = z.object({
   style: z.enum(["full", "brief"]).default("full"),
   prompt: z.enum(["standard", "retry", "direct"]).default("standard"),
   maxTurns: count(1, 100).optional(),
-  threshold: number(z.number().gt(0).max(1)).default(0.6),
+  threshold: numeric(z.number().gt(0).max(1)).default(0.6),
   metric: z.string().optional(),
   weights: z.partialRecord(z.enum(Object.keys(REZERO_WEIGHTS) as Part[]), z.number()).default({}),
 });
@@ -89,17 +80,7 @@ export const DEFAULTS = {
 export type Settings = z.output<typeof schema> & typeof DEFAULTS.full & { docs: string };
 
 export function settingsOf(options: CorpusOptions): Settings {
-  const known = Object.keys(schema.shape);
-  const unknown = Object.keys(options).find((key) => !known.includes(key));
-  if (unknown !== undefined)
-    throw new UsageError(`The corpus task has no option "${unknown}". ${suggest(unknown, known)}`);
-  const { data, error } = schema.safeParse(options);
-  if (!data) {
-    const key = error.issues[0]?.path[0] as keyof CorpusOptions;
-    throw new UsageError(
-      `The corpus task's option "${key}" can't be ${JSON.stringify(options[key])}. ${error.issues[0]?.message}.`,
-    );
-  }
+  const data = parseOptions("corpus", schema, options);
   const defaults = DEFAULTS[data.style];
   const { docs, chunkSize = defaults.chunkSize, results = defaults.results, maxTurns = defaults.maxTurns } = data;
   if (!docs) throw new UsageError("The corpus task needs documents. Give --set docs=<folder or file>.");

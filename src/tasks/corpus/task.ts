@@ -1,4 +1,3 @@
-import type { ScoreFunction } from "../../core/scorer.js";
 import { defineTask, type Task } from "../../core/task.js";
 import { searchTags } from "../../models/search-tags.js";
 import { answerScores, correct } from "../../scorers/short-answer.js";
@@ -33,9 +32,9 @@ export function corpusTask(options: CorpusOptions = {}): Task<Question, Visit, T
     tools: ({ example, state }) => corpusTools(state, example, settings),
     protocol: protocol === "tags" ? searchTags({ instructions: "" }) : undefined,
     scorers: {
-      correct: correct(settings.threshold) as unknown as ScoreFunction<Question, Trail>,
+      correct: correct(settings.threshold),
       retrieval: retrievalScores(corpus),
-      answer: answerScores as unknown as ScoreFunction<Question, Trail>,
+      answer: answerScores,
       rezero_parts: rezeroScores(settings),
     },
     metric: settings.metric,

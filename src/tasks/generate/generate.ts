@@ -49,9 +49,11 @@ export async function generateQuestions(options: GenerateOptions): Promise<{ res
     } catch (error) {
       writer.signal.throwIfAborted();
       if (stopsRun(error)) throw error;
-      if (tally.failed++ === 0) warn(`A text was passed over, and any more will be counted: ${messageOf(error)}`);
+      // The writer is asked as a judge is, and its failures are worded for one.
+      const problem = messageOf(error).replace("the judge ", "").replace("verdict", "JSON");
+      if (tally.failed++ === 0) warn(`A text was passed over, and any more will be counted: ${problem}`);
       if (++failuresInARow >= MOST_FAILURES_IN_A_ROW) {
-        throw new FatalError(`The model failed on ${failuresInARow} texts in a row. The last: ${messageOf(error)}`);
+        throw new FatalError(`The model failed on ${failuresInARow} texts in a row. The last: ${problem}`);
       }
     }
     status(`Writing questions: ${++asked} texts asked about, for ${count} questions`);
