@@ -63,6 +63,8 @@ export async function startSkyrl(model: string, folder: string, backend = {}) {
     ...process.env,
     PATH: BIN + delimiter + process.env.PATH,
     JAX_PLATFORMS: "cpu",
+    // The model is so small that compiling takes longer than running.
+    JAX_DISABLE_MOST_OPTIMIZATIONS: "1",
     // The server compiles its optimizer again for each adapter.
     JAX_COMPILATION_CACHE_DIR: join(HOME, "compiled"),
     JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS: "0",

@@ -118,7 +118,7 @@ export class Connection {
       const content = typeof body === "function" ? await body() : body;
       const limit = new AbortController();
       const limitMs = Math.min((awaited ? POLL_SECONDS : REQUEST_SECONDS) * 1000, deadline - Date.now());
-      const timer = setTimeout(() => limit.abort(new Error("no reply in time")), limitMs);
+      const timer = setTimeout(() => limit.abort(new Error("no reply in time")), Math.max(limitMs, 1000));
       const signal = AbortSignal.any([this.signal, limit.signal]);
       const reply = await this.#exchange(content ? "POST" : "GET", route, content, signal).catch(networkCause);
       clearTimeout(timer);
