@@ -85,7 +85,7 @@ export function learnerOn(slot: Slot, adapter: Adapter, register: (weights: Weig
     if (clipNorm && clipNorm !== 1 && !warned) {
       warned = true;
       warn(
-        `This SkyRL server clips by its own setting. Start it with a max_grad_norm of ${clipNorm} to match clip_norm.`,
+        `This SkyRL server clips by its own setting. Check that it has a max_grad_norm of ${clipNorm}, like clip_norm.`,
       );
     }
     const norm = await model.step({ learning_rate: learningRate, beta1: BETA1, beta2: BETA2 });

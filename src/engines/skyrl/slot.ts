@@ -7,7 +7,7 @@ import { createTurns } from "./turns.js";
 const MOST_LOSSES = 3;
 /** The server unloads a dead client's model within six minutes. */
 const FULL_SECONDS = 420;
-const FULL = /Maximum number of LoRA adapters|register_adapter|signature mismatch/;
+const FULL = /Maximum number of LoRA adapters|register_adapter/;
 
 /** An adapter, whether or not the server has it in memory. */
 export interface Adapter {

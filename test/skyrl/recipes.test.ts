@@ -1,0 +1,30 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test, vi } from "vitest";
+import { planScoring } from "../../src/core/score-group.js";
+import { withSession } from "../../src/project/session.js";
+import { packageFolder } from "../../src/system/paths.js";
+import { demoOptions } from "../../src/tasks/email/demo/demo.js";
+import { trainSettings } from "../../src/train/settings.js";
+import { freshHome } from "../support/folders.js";
+
+test.each([
+  ["ruler-14b", { loss: "ppo", scale: "group" }, "openai/gpt-5"],
+  ["agentscope-4b", { loss: "masked_reinforce", scale: "batch" }, "judge"],
+])("the recipe %s loads, and agrees with its server's settings", async (name, expected, judge) => {
+  freshHome();
+  vi.stubEnv("OPENAI_API_KEY", "not-used");
+  const folder = join(packageFolder, "examples/skyrl", name);
+  const server = JSON.parse(readFileSync(join(folder, "server.json"), "utf8"));
+  await withSession({ config: join(folder, "config.yaml"), set: { db: demoOptions(1).db } }, async (session) => {
+    const { task, models } = await session.job();
+    expect(() => planScoring(task, models, "train")).not.toThrow();
+    expect(models.role("judge").id).toBe(judge);
+    expect(trainSettings.parse(session.settings)).toMatchObject(expected);
+    expect(session.settings).toMatchObject({
+      backend: "skyrl",
+      clipNorm: server["trainer.policy.optimizer_config.max_grad_norm"],
+      maxContext: server["generator.inference_engine.engine_init_kwargs"].max_model_len,
+    });
+  });
+});
