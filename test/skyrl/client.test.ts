@@ -169,6 +169,36 @@ test.each(["forward_backward", "optim_step", "save_weights"])(
   },
 );
 
+test("samples and a download outlast a restart", async () => {
+  const { server, engine, open } = await setUp("jax");
+  const learner = await open();
+  await study(learner, STEPS.slice(0, 1));
+  const weights = await learner.snapshot();
+  const before = await engine.sample({ ...SAMPLE, weights });
+  // One sample finds the model gone, while the other is still being turned away.
+  server.restart();
+  server.faults.set("asample", [undefined, ...Array(8).fill(503)]).set("download", Array(4).fill("drop before"));
+  const after = await Promise.all([3, 13].map((seed) => engine.sample({ ...SAMPLE, weights, seed })));
+  expect(after.map(({ logprobs }) => logprobs)).toEqual([before.logprobs, before.logprobs]);
+  const folder = tempFolder();
+  await learner.save(folder);
+  expect(readdirSync(folder)).toContain("adapter_model.safetensors");
+});
+
+test("heartbeats go to the session of the model in use, until the engine closes", async () => {
+  const { server, engine, open } = await setUp("jax");
+  vi.useFakeTimers({ toFake: ["setInterval", "clearInterval"] });
+  onTestFinished(() => void vi.useRealTimers());
+  await open();
+  const { session_id } = server.sent("create_model").at(-1);
+  server.requests.length = 0;
+  vi.advanceTimersByTime(20_000);
+  await until(() => server.requests.length >= 2);
+  expect(server.sent("session_heartbeat")).toEqual([{ session_id }, { session_id }]);
+  await engine.close();
+  expect(vi.getTimerCount()).toBe(0);
+});
+
 test("on FSDP, a restart costs the steps since the last checkpoint", async () => {
   const { server, open, weightOf } = await setUp("fsdp");
   const [learner, folder] = [await open(), tempFolder()];

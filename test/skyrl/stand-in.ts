@@ -108,6 +108,7 @@ export async function standIn(backend: "jax" | "fsdp") {
     save_weights_for_sampler: (body) => save(body, "sampler_weights", !isJax && "sampling_session_seq_id" in body),
     forward_backward({ model_id, rows, loss, config, forwardOnly }) {
       if (!["cross_entropy", "importance_sampling", "ppo", "cispo"].includes(loss)) refuse(422, "Unknown loss_fn");
+      if (!["ppo", "cispo"].includes(loss) && Object.keys(config).length > 0) refuse(422, "Takes no loss_fn_config");
       return () => {
         const { weight } = loaded(model_id);
         if (!isJax && loss === "cispo" && config.clip_low_threshold !== undefined) refuse(400, "Invalid fields");
@@ -184,6 +185,7 @@ export async function standIn(backend: "jax" | "fsdp") {
   }
 
   async function answer(request, route: string, body, fault?: Fault) {
+    if (route === "healthz") return { status: "ok" };
     if (route === "get_server_capabilities") return { supported_models: [{ model_name: BASE_MODEL }] };
     if (route === "create_session")
       return { session_id: `session_${sessions.set(`session_${sessions.size + 1}`).size}` };

@@ -60,7 +60,9 @@ export async function downloadAdapter(
   const archive = join(folder, "adapter.tar");
   const { headers, signal } = connection;
   const url = connection.urlOf(routeOf(path, "download"));
-  await download({ url, path: archive, headers, signal, label: "the adapter" });
+  const fetchArchive = () => download({ url, path: archive, headers, signal, label: "the adapter" });
+  // A download gives up within seconds, and a server takes longer to restart.
+  await fetchArchive().catch(() => connection.ask("healthz").then(fetchArchive));
   try {
     await unpack(archive, folder);
     const config = JSON.parse(readFileSync(join(folder, CONFIG_FILE), "utf8"));

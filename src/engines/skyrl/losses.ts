@@ -45,8 +45,8 @@ export function passOf({ data, loss }: Batch, isJax: boolean, scale = 1): Pass {
     },
   }));
   // With its ratio held at 1, CISPO is a cross-entropy whose weights are not divided by their sum.
-  const sent = loss.name === "cross_entropy" ? { name: "cispo", low: 1, high: 1 } : loss;
-  if (!("low" in sent)) return { rows, loss: sent.name };
+  const sent: Loss = loss.name === "cross_entropy" ? { name: "cispo", low: 1, high: 1 } : loss;
+  if (sent.name !== "ppo" && sent.name !== "cispo") return { rows, loss: sent.name };
   const config = { clip_low_threshold: Math.max(sent.low, 0), clip_high_threshold: Math.min(sent.high, 1e30) };
   return { rows, loss: sent.name, config };
 }

@@ -8,6 +8,8 @@ const HEARTBEAT_MS = 10_000;
 /** Requests stay near the sizes that Tinker's own client sends. */
 const MOST_ROWS = 1024;
 const MOST_TOKENS = 250_000;
+/** A lost model's weights for the sampler are deleted, so a sample that was late hears of a missing checkpoint. */
+const LOST = /not loaded|unknown model_id|(Model|Future|Session|Checkpoint)( '?\w+'?)? not found|Create a model before/;
 
 export interface Adam {
   learning_rate: number;
@@ -16,9 +18,7 @@ export interface Adam {
 }
 
 /** Whether the server has forgotten a model: it restarted, or heard no heartbeat for too long. */
-export const isLost = (error: unknown): boolean =>
-  error instanceof Refusal &&
-  /not loaded|unknown model_id|(Model|Future|Session)( '?\w+'?)? not found|Create a model before/.test(error.detail);
+export const isLost = (error: unknown): boolean => error instanceof Refusal && LOST.test(error.detail);
 
 /** One LoRA adapter in the server's memory. The server runs requests as they arrive, so send one at a time. */
 export class RemoteModel {
