@@ -52,20 +52,30 @@ function writeRun(rollouts: number): RunWriter {
 const executablePath = execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
 const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-background-networking"] });
 
+interface Load {
+  ms: number;
+  /** The server's share, which other work on the machine hardly changes. */
+  cpuMs: number;
+  megabytes: number;
+}
+
+const cpuMsOf = (pid?: number): number => Number.parseInt(readFileSync(`/proc/${pid}/schedstat`, "utf8"), 10) / 1e6;
+
 /** A new server and a new browser context, so that neither has anything cached. */
-async function load(run: string): Promise<{ ms: number; megabytes: number }> {
+async function load(run: string): Promise<Load> {
   const cli = join(packageFolder, "dist/cli/main.js");
   const server = spawn(process.execPath, [cli, "view", "--port", "0", "--no-open", "--json"]);
   const page = await browser.newPage();
   try {
     const { url } = JSON.parse(String(await once(server.stdout, "data")));
-    const began = performance.now();
+    const [began, cpuBefore] = [performance.now(), cpuMsOf(server.pid)];
     await page.goto(`${url}#/run?run=${run}`);
-    await page.waitForFunction("document.querySelector('table[aria-label=examples] a')");
-    const ms = performance.now() - began;
+    await page.waitForSelector("table[aria-label=examples] a");
+    await page.waitForSelector(".tiles");
+    const [ms, cpuMs] = [performance.now() - began, cpuMsOf(server.pid) - cpuBefore];
     await (await fetch(`${url}api/damage?run=${run}`)).text();
     const peak = /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${server.pid}/status`, "utf8"))?.[1];
-    return { ms, megabytes: Number(peak) / 1024 };
+    return { ms, cpuMs, megabytes: Number(peak) / 1024 };
   } finally {
     await page.close();
     server.kill();
@@ -73,11 +83,13 @@ async function load(run: string): Promise<{ ms: number; megabytes: number }> {
 }
 
 async function measure(rollouts: number, { id, manifest }: RunWriter): Promise<void> {
-  const loads = [];
+  const loads: Load[] = [];
   for (let count = 0; count < LOADS; count++) loads.push(await load(id));
-  const median = (values: number[]) => values.sort((a, b) => a - b)[Math.floor(LOADS / 2)]?.toFixed(0);
-  const [ms, megabytes] = [median(loads.map((each) => each.ms)), median(loads.map((each) => each.megabytes))];
-  console.log(`${rollouts} rollouts, ${manifest.status}: first page in ${ms} ms, server's peak ${megabytes} MB`);
+  const median = (name: keyof Load) =>
+    loads.map((each) => Math.round(each[name])).sort((a, b) => a - b)[Math.floor(LOADS / 2)];
+  console.log(
+    `${rollouts} rollouts, ${manifest.status}: first page in ${median("ms")} ms; server: ${median("cpuMs")} ms of CPU, peak ${median("megabytes")} MB`,
+  );
 }
 
 for (const rollouts of process.argv.length > 2 ? process.argv.slice(2).map(Number) : SIZES) {

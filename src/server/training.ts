@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { namesUsedBy, type Reward } from "../core/reward.js";
 import type { Run } from "../runs/folder.js";
 import { FILES, type TrainEvent } from "../runs/format.js";
 import { readRecords } from "../runs/jsonl.js";
@@ -23,7 +24,16 @@ export function trainingOf(run: Run) {
   }
   const { task, status } = run.manifest;
   const result = trainResultOf(run);
-  return { id: run.id, status, metric: task.metric ?? "win_rate", events, best: result?.best ?? best, result };
+  const components = task.reward ? namesUsedBy(task.reward as Reward) : [];
+  return {
+    id: run.id,
+    status,
+    metric: task.metric ?? "win_rate",
+    components,
+    events,
+    best: result?.best ?? best,
+    result,
+  };
 }
 
 /** For each rollout of a training step, the advantage of each of its model calls. */

@@ -172,8 +172,8 @@ it("follows a training run through a rollback, down to its groups", async () => 
   const url = await startView(cwd);
   await page.goto(`${url}#/training`);
   await sees(main(), "Nothing has been trained yet");
-  const steep = ["--learning-rate", "0.3", "--warmup-steps", "100", "--steps", "24", "--validate-every", "2"];
-  const result = await cliJson(["train", ...steep, "--max-rollbacks", "1", "--reward", "correct"], { cwd });
+  const steep = ["--learning-rate", "0.3", "--warmup-steps", "100", "--steps", "40", "--validate-every", "2"];
+  const result = await cliJson(["train", ...steep, "--max-rollbacks", "0", "--reward", "correct"], { cwd });
 
   const [rollback] = eventsOf(cwd, result.run, "rollback");
   const tests = Object.values(result.test).map(({ correct }) => formatEstimate(correct));
@@ -189,7 +189,7 @@ it("follows a training run through a rollback, down to its groups", async () => 
   await page.waitForURL(/pass=train/);
   const step = eventsOf(cwd, result.run, "step").find(({ metrics }) => metrics.tiedGroups < metrics.groups);
   await page.getByLabel("Pass").selectOption(step.pass);
-  await page.goto(`${url}#/run?run=${result.run}&tab=examples&show=mixed&pass=${step.pass}`);
+  await page.getByLabel("Show").selectOption("mixed");
   await page.reload();
   await table("examples").getByRole("link").first().click();
   await sees(main(), "advantage +", "advantage -");

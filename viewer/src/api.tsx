@@ -6,6 +6,7 @@ import { type Query, requestKey } from "../../src/server/request-key.js";
 import { Notice } from "./parts/basics.js";
 
 const POLL_MS = 2000;
+const QUIET_MS = 300;
 
 const embedded = document.getElementById("report")?.textContent;
 
@@ -26,15 +27,32 @@ async function ask(key: string, signal: AbortSignal): Promise<string> {
   return response.text();
 }
 
+const underWay = new Set<Promise<unknown>>();
+
+/** The server does one thing at a time, so what the page is waiting for goes first. */
+async function askInTurn(key: string, signal: AbortSignal, canWait?: boolean): Promise<string> {
+  if (canWait) {
+    do {
+      await Promise.allSettled([...underWay]);
+      await new Promise((resolve) => setTimeout(resolve, QUIET_MS));
+    } while (underWay.size > 0 && !signal.aborted);
+    return ask(key, signal);
+  }
+  const answer = ask(key, signal);
+  underWay.add(answer);
+  return answer.finally(() => underWay.delete(answer));
+}
+
 interface Request<Name extends Endpoint> {
   name: Name;
   query?: Query;
+  canWait?: boolean;
   /** Asks again every two seconds, for as long as this holds. */
   live?: boolean | ((answer: Answer<Name>) => boolean);
 }
 
 /** The last answer stays while the next one loads, so that controls keep their place and focus. */
-export function useAnswer<Name extends Endpoint>({ name, query, live }: Request<Name>) {
+export function useAnswer<Name extends Endpoint>({ name, query, live, canWait }: Request<Name>) {
   const key = requestKey(name, query);
   const [state, setState] = useState<{ key?: string; text?: string; value?: Answer<Name>; error?: string }>({});
   const isLive = !report && (typeof live === "function" ? state.value !== undefined && live(state.value) : live);
@@ -46,7 +64,7 @@ export function useAnswer<Name extends Endpoint>({ name, query, live }: Request<
   useEffect(() => {
     const controller = new AbortController();
     const { signal } = controller;
-    ask(key, signal)
+    askInTurn(key, signal, canWait)
       .then((text) => {
         if (signal.aborted) return;
         setState((old) =>
@@ -58,7 +76,7 @@ export function useAnswer<Name extends Endpoint>({ name, query, live }: Request<
       })
       .finally(() => signal.aborted || setSettled(round));
     return () => controller.abort();
-  }, [key, round]);
+  }, [key, round, canWait]);
 
   useEffect(() => {
     if (!isLive || settled !== round) return;

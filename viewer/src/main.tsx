@@ -13,6 +13,7 @@ import { RunPage } from "./views/run.js";
 import { RunsPage } from "./views/runs.js";
 import { CurvesPage } from "./views/training.js";
 import "./styles/base.css";
+import "./styles/parts.css";
 import "./styles/tables.css";
 import "./styles/charts.css";
 import "./styles/conversation.css";

@@ -1,6 +1,7 @@
+import { once } from "node:events";
 import type { Command } from "commander";
 import { DEFAULT_PORT, type ViewOptions, view } from "../../project/view.js";
-import { toNumber } from "../options.js";
+import { interruption, toNumber } from "../options.js";
 import { addJson, print } from "../output.js";
 
 export function define(command: Command): void {
@@ -13,7 +14,10 @@ export function define(command: Command): void {
     .option("--no-open", "only print the address")
     .option("--output-dir <folder>", "open the run behind an output folder of `rollgym ted`")
     .action(async (options: ViewOptions) => {
-      const { url } = await view(options);
+      const stop = interruption();
+      const { url, close } = await view(options);
       print(command, { url }, () => `The viewer is at ${url}\nCtrl-C stops it.`);
+      if (!stop.aborted) await once(stop, "abort");
+      close();
     });
 }

@@ -14,7 +14,7 @@ export interface Column<Row> {
   show?(row: Row): ReactNode;
   /** More columns for the download. */
   also?: Record<string, (row: Row) => Value>;
-  kind?: "number" | "text" | "wide" | "heat";
+  kind?: "number" | "text" | "fill" | "wide" | "drawn" | "heat";
 }
 
 export const numberColumn = <Row,>(
@@ -115,7 +115,7 @@ export function Table<Row>({ name, rows, columns, whole, isPage, footer }: Table
             ))}
           </tbody>
         </table>
-        {rows.length === 0 && <p className="loading">Nothing here fits.</p>}
+        {rows.length === 0 && <p className="loading">None.</p>}
       </div>
       <footer>
         <div>{footer}</div>

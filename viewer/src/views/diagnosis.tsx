@@ -1,7 +1,7 @@
 import type { Answer } from "../../../src/server/api.js";
 import { Load, report } from "../api.js";
 import { counted } from "../format.js";
-import { Empty, Notice, numbered, Section } from "../parts/basics.js";
+import { Notice, numbered, Section } from "../parts/basics.js";
 import { type Column, fieldColumn, Table } from "../parts/table.js";
 import { RewardAudit } from "./audits.js";
 import { ExampleLink } from "./examples.js";
@@ -59,7 +59,7 @@ function Failures({ found, run }: { found: Found; run: string }) {
         </Notice>
       ))}
       {clusters.length === 0 ? (
-        <Empty title={`None of ${counted(scored, "scored rollout")} failed`} />
+        <h2>None of {counted(scored, "scored rollout")} failed</h2>
       ) : (
         <>
           <Section title={`${failed} of ${counted(scored, "rollout")} failed`} about={source}>

@@ -150,6 +150,13 @@ function Rollout({ member, metric, isWide }: { member: ShownMember; metric: stri
   const { entry, outcome, record, advantages = [] } = member;
   const { reward } = entry.scores;
   const [first] = advantages;
+  const facts = [
+    entry.stop.replaceAll("_", " "),
+    entry.turns && counted(entry.turns, "turn"),
+    entry.outputTokens && counted(entry.outputTokens, "token"),
+    formatDuration(entry.durationMs),
+    entry.cached && "from the cache",
+  ];
   return (
     <article className={isWide ? "rollout wide" : "rollout"} aria-label={`Trial ${entry.trial}`}>
       <header>
@@ -164,11 +171,7 @@ function Rollout({ member, metric, isWide }: { member: ShownMember; metric: stri
             advantage <b className={first > 0 ? "good" : first < 0 ? "bad" : ""}>{signed(first)}</b>
           </span>
         )}
-        <small>
-          {entry.stop.replaceAll("_", " ")} · {counted(entry.turns, "turn")} · {counted(entry.outputTokens, "token")} ·{" "}
-          {formatDuration(entry.durationMs)}
-          {entry.cached && " · from the cache"}
-        </small>
+        <small>{facts.filter(Boolean).join(" · ")}</small>
       </header>
       {record ? (
         <>

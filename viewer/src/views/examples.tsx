@@ -70,8 +70,8 @@ export function ExampleTable({ run, pass, query, live }: PassProps) {
             show: ({ outcomes }) => <Outcomes outcomes={outcomes} />,
           },
           ...few(scores).map((name) => numberColumn<Row>(name, (row) => row.scores[name])),
-          numberColumn("Turns", ({ turns }) => turns, formatAmount),
-          numberColumn("Tokens", ({ tokens }) => tokens, formatAmount),
+          numberColumn("Turns", ({ turns }) => turns || null, formatAmount),
+          numberColumn("Tokens", ({ tokens }) => tokens || null, formatAmount),
         ];
         if (page.items.some(({ causes }) => causes.length > 0)) {
           columns.push(fieldColumn("Why it failed", ({ causes }) => causes.join("; ")));

@@ -29,17 +29,15 @@ const TURNS: Measure = { name: "turns", of: ({ turns }) => turns, format: format
 
 export function TradeOffs({ board }: { board: Board }) {
   const { rows, score } = board;
-  const isKnown = ({ of }: Measure): boolean => rows.some((row) => typeof of(row)?.mean === "number");
+  // A remote agent reports no turns or tokens, and a model without prices no cost.
+  const isKnown = ({ of }: Measure): boolean => rows.some((row) => of(row)?.mean);
   const scores = inOrder(distinct(rows.flatMap((row) => Object.keys(row.scores))), score)
     .filter((name) => name !== TURNS.name)
     .slice(0, MOST_SCORE_AXES);
   const axes = [
     ...scores.map((name): Measure => ({ name, of: (row) => row.scores[name], format: brief })),
-    TURNS,
-    TOKENS,
-    LATENCY,
-    COST,
-  ].filter(isKnown);
+    ...[TURNS, TOKENS, LATENCY, COST].filter(isKnown),
+  ];
   return (
     <Section title="Trade-offs" about="Up and to the left is better. Lines are 95% intervals.">
       <Legend
@@ -51,7 +49,7 @@ export function TradeOffs({ board }: { board: Board }) {
         }))}
       />
       <div className="charts large">
-        {[isKnown(COST) ? COST : TOKENS, LATENCY].map((measure) => (
+        {[isKnown(COST) ? COST : TOKENS, LATENCY].filter(isKnown).map((measure) => (
           <Chart
             key={measure.name}
             title={`${score} against ${measure.name}`}
@@ -60,12 +58,7 @@ export function TradeOffs({ board }: { board: Board }) {
           />
         ))}
       </div>
-      <Chart
-        title="Every measure"
-        about="each axis runs from the lowest mean to the highest"
-        height={240}
-        draw={() => drawParallel(board, axes)}
-      />
+      <Chart title="Every measure" about="a line for each model" height={240} draw={() => drawParallel(board, axes)} />
     </Section>
   );
 }
@@ -96,7 +89,12 @@ function drawAgainst(board: Board, { of, format, name }: Measure, width: number)
 function drawParallel(board: Board, measures: Measure[]): Plot.PlotOptions {
   const axes = measures.map((measure, axis) => {
     const means = board.rows.flatMap((row) => measure.of(row)?.mean ?? []);
-    return { ...measure, axis, least: Math.min(...means), most: Math.max(...means) };
+    return {
+      ...measure,
+      axis,
+      least: Math.min(0, ...means),
+      most: Math.max(measure.format === brief ? 1 : 0, ...means),
+    };
   });
   const points = board.rows.flatMap((row) =>
     axes.flatMap(({ axis, name, of, format, least, most }) => {
@@ -145,8 +143,7 @@ export function Personas({ board: { rows, settings, score } }: { board: Board })
     .find(([name]) => /persona/i.test(name))?.[1]
     .map((name) => name ?? "default");
   if (!personas) return null;
-  const figuresOf = (row: ComparisonRow) =>
-    new Map([[score, row.scores[score]], ...trialRates(row, mostTrials(row)), ["turns", row.turns]]);
+  const figuresOf = (row: ComparisonRow) => new Map([[score, row.scores[score]], ...trialRates(row, mostTrials(row))]);
   const lines = distinct(rows.map(({ model }) => model)).flatMap((model) =>
     distinct(rows.filter((row) => row.model === model).flatMap((row) => [...figuresOf(row).keys()])).map((figure) => ({
       model,

@@ -101,7 +101,7 @@ function Ranking({ board }: { board: Board }) {
       .slice(0, 2)
       .map((name) => meanColumn<ComparisonRow>(name, (row) => rates(row).get(name))),
     numberColumn("Rollouts", ({ rollouts }) => rollouts, String),
-    numberColumn("Turns", ({ turns }) => turns.mean, formatAmount),
+    numberColumn("Turns", ({ turns }) => turns.mean || null, formatAmount),
     numberColumn("Latency", ({ latencyMs }) => latencyMs.mean, formatDuration),
   ];
   if (rows.some(({ cost }) => cost.total !== null))
@@ -189,6 +189,7 @@ function Flips({ board, pair }: { board: Board; pair: Pair }) {
     numberColumn("To", (flip) => flip.b),
   ];
   const { gained, lost, better, worse } = pair.flipped;
+  if (better + worse === 0) return null;
   return (
     <Section
       title="Flipped examples"

@@ -65,7 +65,7 @@ function RunView({ run, query }: { run: RunInfo; query: Query }) {
           {project && ` · ${project}`} · {formatTime(createdAt)}
         </p>
       </div>
-      <Problems run={run} />
+      <Problems key={status} run={run} />
       <div className="tabs">
         <nav aria-label="This run">
           {tabs.map((name) => (
@@ -90,7 +90,7 @@ function RunView({ run, query }: { run: RunInfo; query: Query }) {
 
 function Problems({ run: { id, manifest, damage } }: { run: RunInfo }) {
   const { status, problem, kind } = manifest;
-  const found = useAnswer({ name: "damage", query: { run: id } });
+  const found = useAnswer({ name: "damage", query: { run: id }, canWait: true });
   const damages = [damage ?? [], found.value ?? [], found.error ?? []].flat();
   return (
     <>

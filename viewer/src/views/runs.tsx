@@ -18,8 +18,8 @@ export const NoRuns = () => (
       "rollgym eval task.ts --model M   # evaluate a task",
     ]}
   >
-    The viewer shows the runs in <code>.rollgym</code> of the folder where it was started. This page fills as soon as
-    one begins.
+    The viewer shows the runs in <code>.rollgym</code> of the folder where it was started. They appear here as they
+    begin.
   </Empty>
 );
 
@@ -78,13 +78,13 @@ function Runs({ runs, query }: { runs: RunListing[]; query: Query }) {
     { title: "Task", value: ({ task }) => task },
     {
       title: "Model",
-      kind: "text",
+      kind: "fill",
       value: ({ model }) => model,
       show: ({ model }) => <span title={model}>{model}</span>,
     },
     { title: "Metric", value: ({ metric, score }) => score && (metric ?? "reward") },
     meanColumn("Score", ({ score }) => score),
-    { title: "", kind: "wide", show: ({ score }) => <Whisker of={score} range={rangeOf([score])} /> },
+    { title: "", kind: "drawn", show: ({ score }) => <Whisker of={score} range={rangeOf([score])} /> },
     {
       title: "Started",
       value: ({ createdAt }) => createdAt,

@@ -123,8 +123,13 @@ function Lineage({ run, checkpoints }: { run: RunInfo; checkpoints: Answer<"line
           {checkpoints.length === 0 && <p className="muted">None is saved.</p>}
           {checkpoints.map(({ step, validation, isBest }) => (
             <p key={step}>
-              step {step} {isBest && <span className="badge good">best</span>}{" "}
-              {validation && <Mean of={validation.scores[task.metric ?? "win_rate"]} />}
+              step {step} {isBest && <span className="badge good">best</span>}
+              {validation && (
+                <>
+                  {" "}
+                  · <Mean of={validation.scores[task.metric ?? "win_rate"]} />
+                </>
+              )}
               <small>
                 <code className="wrap">{`run/${run.id}@${step}`}</code>
               </small>

@@ -9,23 +9,26 @@ import { meanColumn, Table } from "../parts/table.js";
 import { ExampleTable } from "./examples.js";
 import type { PassProps } from "./run.js";
 
+/** Only these share a scale. */
+const isRate = (value?: Estimate): boolean => rangeOf([value]).join() === "0,1";
+
 type Labelled = [label: string, value: ReactNode];
 
 export const Summary = (props: PassProps) => (
-  <Load name="summary" query={{ run: props.run.id, pass: props.pass }} live={props.live}>
-    {(summary) =>
-      summary.rollouts === 0 ? (
-        <Empty title="No rollout has been scored yet" />
-      ) : (
-        <>
+  <>
+    <Load name="summary" query={{ run: props.run.id, pass: props.pass }} live={props.live}>
+      {(summary) =>
+        summary.rollouts === 0 ? (
+          <Empty title="No rollout has been scored yet" />
+        ) : (
           <Figures summary={summary} metric={props.run.manifest.task.metric ?? "reward"} />
-          <Section title="Examples">
-            <ExampleTable {...props} />
-          </Section>
-        </>
-      )
-    }
-  </Load>
+        )
+      }
+    </Load>
+    <Section title="Examples">
+      <ExampleTable {...props} />
+    </Section>
+  </>
 );
 
 function Figures({ summary, metric }: { summary: PassSummary; metric: string }) {
@@ -64,7 +67,7 @@ function Figures({ summary, metric }: { summary: PassSummary; metric: string }) 
             columns={[
               { title: "Score", value: ([name]) => name },
               meanColumn("Mean", ([, value]) => value),
-              { title: "", kind: "wide", show: ([, value]) => <Whisker of={value} range={rangeOf([value])} /> },
+              { title: "", kind: "wide", show: ([, value]) => isRate(value) && <Whisker of={value} range={[0, 1]} /> },
             ]}
           />
         </Section>

@@ -1,13 +1,13 @@
 import type { ReactNode } from "react";
 import type { Query } from "../../../src/server/request-key.js";
-import { Load, report } from "../api.js";
-import { brief, distinct, formatAmount, formatDifference, formatScore, seriesColor, shortId } from "../format.js";
+import { Load } from "../api.js";
+import { distinct, formatDifference, seriesColor, shortId } from "../format.js";
 import { Empty, Mean, Notice, Section, Tiles } from "../parts/basics.js";
 import { Chart, Legend } from "../parts/chart.js";
 import { RunPicker } from "../parts/run-picker.js";
-import { meanColumn, numberColumn, Table } from "../parts/table.js";
 import { runHref } from "../route.js";
 import { drawCurve, drawWarmStart, eventsOf, type Training } from "./training-charts.js";
+import { Alarms, Steps } from "./training-tables.js";
 
 const BEHAVIOUR = { turns: "model calls a rollout", tokens: "written in a rollout" };
 const GUARD = {
@@ -57,9 +57,14 @@ function Charts({ runs }: { runs: Training[] }) {
   const steps = runs.flatMap((run) => eventsOf(run, "step"));
   const validations = runs.flatMap((run) => eventsOf(run, "validation"));
   const main = distinct([...runs.map(({ metric }) => metric), "reward"]);
-  const components = distinct(steps.flatMap(({ scores }) => Object.keys(scores))).filter(
+  const scores = distinct(steps.flatMap(({ scores }) => Object.keys(scores))).filter(
     (name) => !main.includes(name) && !(name in BEHAVIOUR),
   );
+  const isComponent = (name: string): boolean => runs.some(({ components }) => components.includes(name));
+  const families = {
+    "The reward's components": scores.filter(isComponent),
+    "Other scores": scores.filter((name) => !isComponent(name)),
+  };
   const metrics = distinct(steps.flatMap((step) => Object.keys(step.metrics)));
   const hasWarmStart = runs.some((run) => eventsOf(run, "warm").length > 0);
   const warmStart = hasWarmStart && (
@@ -95,10 +100,13 @@ function Charts({ runs }: { runs: Training[] }) {
         <CurveLegend runs={runs} />
       </Section>
       {only && <Alarms run={only} />}
-      {components.length > 0 && (
-        <Section title="Other scores" about="The reward's components are among them.">
-          <div className="charts">{small("scores", components)}</div>
-        </Section>
+      {Object.entries(families).map(
+        ([title, names]) =>
+          names.length > 0 && (
+            <Section key={title} title={title}>
+              <div className="charts">{small("scores", names)}</div>
+            </Section>
+          ),
       )}
       <Section title="Behaviour and the guard's signals">
         <div className="charts">
@@ -177,65 +185,5 @@ function Result({ run: { metric }, result }: { run: Training; result: NonNullabl
       <Tiles tiles={tiles} />
       {result.ended && <Notice>{result.ended}</Notice>}
     </>
-  );
-}
-
-function Alarms({ run }: { run: Training }) {
-  const events = run.events.filter((event) => event.type === "alarm" || event.type === "rollback");
-  if (events.length === 0) return null;
-  return (
-    <Section title="Alarms and rollbacks">
-      <Table<(typeof events)[number]>
-        name="alarms"
-        rows={events}
-        columns={[
-          numberColumn("Step", ({ step }) => step, String),
-          { title: "Signal", value: (event) => (event.type === "alarm" ? event.signal : "rollback") },
-          {
-            title: "What happened",
-            kind: "wide",
-            value: ({ message }) => message,
-            show: ({ message }) => <span className="wrap">{message}</span>,
-          },
-        ]}
-      />
-    </Section>
-  );
-}
-
-function Steps({ run }: { run: Training }) {
-  const steps = eventsOf(run, "step");
-  const validations = new Map(eventsOf(run, "validation").map((event) => [event.pass.replace("val", "train"), event]));
-  type Step = (typeof steps)[number];
-  return (
-    <Section title="Steps">
-      <Table<Step>
-        name="steps"
-        rows={steps}
-        columns={[
-          {
-            title: "Step",
-            value: ({ step }) => step,
-            show: ({ step, pass }) => (report ? step : <a href={runHref(run.id, "examples", pass)}>step {step}</a>),
-          },
-          ...distinct(["reward", run.metric]).map((name) =>
-            numberColumn<Step>(name, ({ scores }) => scores[name], formatScore),
-          ),
-          meanColumn("Validation", ({ pass }) => validations.get(pass)?.scores[run.metric]),
-          numberColumn("Turns", ({ metrics }) => metrics.turns, formatAmount),
-          numberColumn("Tokens", ({ metrics }) => metrics.tokens, formatAmount),
-          numberColumn("Tied groups", ({ metrics }) => metrics.tiedGroups, String),
-          numberColumn("Entropy", ({ metrics }) => metrics.entropy),
-          numberColumn("Learning rate", ({ metrics }) => metrics.learningRate, brief),
-          numberColumn("Seconds", ({ metrics }) => metrics.seconds, formatAmount),
-          {
-            title: "Note",
-            kind: "text",
-            value: ({ undone, skipped, step }) =>
-              undone ? "undone" : step === run.best ? "best checkpoint" : skipped && `not trained: ${skipped}`,
-          },
-        ]}
-      />
-    </Section>
   );
 }

@@ -115,6 +115,8 @@ export function Variance({ run, pass, query }: PassProps) {
 }
 
 function drawExamples(examples: ExampleStats[], link: (example: string) => string): Plot.PlotOptions {
+  // No trial lies above the best, nor under 0 where the score is a rate.
+  const floor = examples.every(({ mean, best }) => (mean ?? 0) >= 0 && (best ?? 0) <= 1) ? 0 : -Infinity;
   const points = examples
     .flatMap(({ example, mean, best, variance }) =>
       mean === null || best === null ? [] : [{ example, mean, best, spread: Math.sqrt(variance ?? 0) }],
@@ -124,8 +126,8 @@ function drawExamples(examples: ExampleStats[], link: (example: string) => strin
       ...{
         ...point,
         place,
-        low: point.mean - point.spread,
-        high: point.mean + point.spread,
+        low: Math.max(floor, point.mean - point.spread),
+        high: Math.min(point.best, point.mean + point.spread),
         href: link(point.example),
       },
       title: `${point.example}\nmean ${formatScore(point.mean)}, best ${formatScore(point.best)}`,
