@@ -1,15 +1,15 @@
 // How long the viewer takes to show a run's first page, and the server's peak memory, as the run grows.
 // Run with `npx jiti bench/viewer.ts` after `npm run build`. It needs `chromium` on PATH, and Linux for the memory.
-import { execFileSync, spawn } from "node:child_process";
+import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { chromium } from "playwright-core";
 import type { ScoredRollout } from "../src/core/scorer.js";
 import { evalResult } from "../src/eval/evaluate.js";
 import { createRun, type RunWriter } from "../src/runs/writer.js";
 import { packageFolder } from "../src/system/paths.js";
+import { launchChromium } from "../test/viewer/chromium.js";
 
 const SIZES = [1000, 10_000, 100_000];
 const TRIALS = 4;
@@ -49,17 +49,21 @@ function writeRun(rollouts: number): RunWriter {
   return run;
 }
 
-const executablePath = execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
-const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-background-networking"] });
+const browser = await launchChromium();
 
 interface Load {
   ms: number;
-  /** The server's share, which other work on the machine hardly changes. */
-  cpuMs: number;
+  /** Processor time, which other work on the machine hardly changes. */
+  serverMs: number;
+  browserMs: number;
   megabytes: number;
 }
 
 const cpuMsOf = (pid?: number): number => Number.parseInt(readFileSync(`/proc/${pid}/schedstat`, "utf8"), 10) / 1e6;
+
+const devTools = await browser.newBrowserCDPSession();
+const browserCpuMs = async (): Promise<number> =>
+  (await devTools.send("SystemInfo.getProcessInfo")).processInfo.reduce((sum, { cpuTime }) => sum + cpuTime * 1000, 0);
 
 /** A new server and a new browser context, so that neither has anything cached. */
 async function load(run: string): Promise<Load> {
@@ -68,14 +72,15 @@ async function load(run: string): Promise<Load> {
   const page = await browser.newPage();
   try {
     const { url } = JSON.parse(String(await once(server.stdout, "data")));
-    const [began, cpuBefore] = [performance.now(), cpuMsOf(server.pid)];
+    const before = { browser: await browserCpuMs(), server: cpuMsOf(server.pid), time: performance.now() };
     await page.goto(`${url}#/run?run=${run}`);
     await page.waitForSelector("table[aria-label=examples] a");
     await page.waitForSelector(".tiles");
-    const [ms, cpuMs] = [performance.now() - began, cpuMsOf(server.pid) - cpuBefore];
+    const ms = performance.now() - before.time;
+    const [serverMs, browserMs] = [cpuMsOf(server.pid) - before.server, (await browserCpuMs()) - before.browser];
     await (await fetch(`${url}api/damage?run=${run}`)).text();
     const peak = /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${server.pid}/status`, "utf8"))?.[1];
-    return { ms, cpuMs, megabytes: Number(peak) / 1024 };
+    return { ms, serverMs, browserMs, megabytes: Number(peak) / 1024 };
   } finally {
     await page.close();
     server.kill();
@@ -88,7 +93,7 @@ async function measure(rollouts: number, { id, manifest }: RunWriter): Promise<v
   const median = (name: keyof Load) =>
     loads.map((each) => Math.round(each[name])).sort((a, b) => a - b)[Math.floor(LOADS / 2)];
   console.log(
-    `${rollouts} rollouts, ${manifest.status}: first page in ${median("ms")} ms; server: ${median("cpuMs")} ms of CPU, peak ${median("megabytes")} MB`,
+    `${rollouts} rollouts, ${manifest.status}: first page in ${median("ms")} ms; CPU ${median("serverMs")} ms in the server, ${median("browserMs")} ms in the browser; peak ${median("megabytes")} MB`,
   );
 }
 

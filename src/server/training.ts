@@ -1,5 +1,6 @@
 import { join } from "node:path";
-import { namesUsedBy, type Reward } from "../core/reward.js";
+import { namesUsedBy } from "../core/reward.js";
+import type { Reward } from "../core/task.js";
 import type { Run } from "../runs/folder.js";
 import { FILES, type TrainEvent } from "../runs/format.js";
 import { readRecords } from "../runs/jsonl.js";

@@ -7,7 +7,8 @@ import { hostedModels, tau2Server, tedSample } from "../conversation/support.js"
 import { cli, cliJson } from "../support/cli.js";
 import { tempFolder } from "../support/folders.js";
 import { eventsOf, lookupFolder } from "../train/support.js";
-import { launchChromium, MARKUP, ODD_ID, startView, stockFiles, stockModels } from "./support.js";
+import { launchChromium } from "./chromium.js";
+import { MARKUP, ODD_ID, startView, stockFiles, stockModels } from "./support.js";
 
 let [browser, page] = [];
 const problems = [];

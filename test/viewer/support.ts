@@ -1,5 +1,3 @@
-import { existsSync } from "node:fs";
-import { delimiter, join } from "node:path";
 import { afterAll } from "vitest";
 import { startCli, until } from "../support/cli.js";
 import { jsonl } from "../support/folders.js";
@@ -74,15 +72,4 @@ export async function startView(cwd: string, ...flags: string[]) {
   await until(() => output.stdout.includes("}") || child.exitCode !== null);
   if (child.exitCode !== null) throw new Error(output.stderr);
   return JSON.parse(output.stdout).url as string;
-}
-
-export async function launchChromium() {
-  const executablePath = (process.env.PATH ?? "")
-    .split(delimiter)
-    .flatMap((folder) => ["chromium", "chromium-browser", "google-chrome"].map((name) => join(folder, name)))
-    .find((path) => existsSync(path));
-  if (!executablePath) throw new Error("The viewer's tests need Chromium on PATH. On Debian: apt-get install chromium");
-  const { chromium } = await import("playwright-core");
-  const quiet = ["gpu", "quic", "background-networking", "component-update", "sync"].map((part) => `--disable-${part}`);
-  return chromium.launch({ executablePath, args: [...quiet, "--no-first-run"] });
 }

@@ -106,31 +106,22 @@ export function Whisker({ of, range: [from, to], color }: { of?: Interval; range
   );
 }
 
-export function Tiles({ tiles }: { tiles: [label: string, value: ReactNode][] }) {
-  return (
-    <dl className="tiles">
-      {tiles.map(([label, value]) => (
-        <div key={label}>
-          <dt>{label}</dt>
-          <dd>{value}</dd>
-        </div>
-      ))}
-    </dl>
-  );
-}
+export type Labelled = [label: string, value: ReactNode];
 
-export function Facts({ facts }: { facts: [label: string, value: ReactNode][] }) {
-  return (
-    <dl className="facts">
-      {facts.map(([label, value]) => (
-        <div key={label}>
-          <dt>{label}</dt>
-          <dd>{value}</dd>
-        </div>
-      ))}
-    </dl>
-  );
-}
+const Terms = ({ kind, terms }: { kind: string; terms: Labelled[] }) => (
+  <dl className={kind}>
+    {numbered(terms).map(([key, [label, value]]) => (
+      <div key={key}>
+        <dt>{label}</dt>
+        <dd>{value}</dd>
+      </div>
+    ))}
+  </dl>
+);
+
+export const Tiles = ({ tiles }: { tiles: Labelled[] }) => <Terms kind="tiles" terms={tiles} />;
+
+export const Facts = ({ facts }: { facts: Labelled[] }) => <Terms kind="facts" terms={facts} />;
 
 interface ChoiceProps {
   label: string;
