@@ -67,4 +67,4 @@ try {
   process.exitCode = exitStatusOf(error);
 }
 // A task may leave a connection or a timer open. Once the output is out, that must not keep the command from ending.
-if (process.argv[2] !== "view") process.stdout.write("", () => setTimeout(() => process.exit(), 1000).unref());
+process.stdout.write("", () => setTimeout(() => process.exit(), 1000).unref());
