@@ -33,6 +33,10 @@ export async function locate(source: DataSource, options: { split: string; folde
   if (typeof source !== "string") return inCode(source, split);
   const path = resolve(folder, source.replace(/^~(?=[\\/])/, homedir()));
   if (existsSync(path)) return inFiles(isAbsolute(source) ? shownPath(path) : source, [path]);
+  if (source.startsWith("wandb-artifact:")) {
+    const { name, files } = await (await import("./wandb-artifact.js")).fetchArtifact(source);
+    return inFiles(name, files);
+  }
   if (VERSION_NAME.test(source)) return stored(source, split);
   if (/^https?:\/\//.test(source)) {
     throw new UsageError(`${source} is an address. Download the file, or name a data set on the hub as hf/owner/name.`);

@@ -23,6 +23,8 @@ export interface Job {
   project?: string;
   /** The command that resumes its runs, where that is not `eval` or `train`. */
   command?: string;
+  /** Told of each run once it is open. It neither throws nor makes the run wait. */
+  onRun?(run: Run): void;
   /** The merged settings, as plain data. */
   settings: Record<string, unknown>;
   /** The task's options, and the hash of each of its source files. */
@@ -107,6 +109,7 @@ export async function withRun<Result>(
   work: (run: RunWriter) => Promise<Result>,
 ): Promise<Result> {
   const run = openRun(job, description);
+  job.onRun?.(run);
   try {
     const result = await work(run);
     run.flush();

@@ -29,6 +29,8 @@ export interface Providers {
   /** False for `hf/…`, `run/…` and a hub id, which an engine runs. */
   has(name: string): boolean;
   model(name: string): Model;
+  /** A model that no name describes, such as a checkpoint at a training service. */
+  serve(target: Target): Model;
   embedder(name: string): Embedder;
   /** What shapes a model's replies, for a run's fingerprint. It holds no key. */
   describe(name: string): Record<string, unknown>;
@@ -58,6 +60,10 @@ export function createProviders(options: ProviderOptions = {}): Providers {
   return {
     has: (name) => isHostedModel(name, settings),
     model: once(hostedModel),
+    serve(target) {
+      budget.admit(target);
+      return hostedModel(target, shared);
+    },
     embedder: once(hostedEmbedder),
     describe(name) {
       const { provider, model, sampling, definition } = targetOf(name, settings, defaultProvider);

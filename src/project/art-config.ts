@@ -1,5 +1,6 @@
 import { listVersions } from "../data/versions.js";
 import { warn } from "../system/progress.js";
+import { wandbPlaceOf } from "./hosted-settings.js";
 import {
   checkSettings,
   isSettingName,
@@ -17,7 +18,10 @@ const RENAMED: Partial<Record<SettingName, string>> = {
   epochs: "num_epochs",
   validateEvery: "validation_step_interval",
   seed: "random_seed",
+  wandbProject: "project",
+  wandbName: "model_name",
 };
+const MODEL_NAME = /^model_name_(.+)$/;
 const ARTIFACTS = { train: "training_dataset_artifact", val: "validation_dataset_artifact" };
 const TELLTALE =
   /^((training|validation)_dataset_(size|artifact)|validation_step_interval|wandb_job_type|model_name.*)$/;
@@ -37,15 +41,17 @@ export function fromArtConfig(given: Record<string, unknown>, origin: Origin, pa
   };
   // There `project` is W&B's, and no folder.
   const known = Object.keys(settingsShape)
-    .map(spell)
-    .filter((key) => key !== "project");
-  const settings = checkSettings(Object.fromEntries(Object.entries(given).filter(([key]) => known.includes(key))), {
-    ...origin,
-    spell,
-  });
+    .filter((name) => name !== "project")
+    .map(spell);
+  const ours = Object.fromEntries(Object.entries(given).filter(([key]) => known.includes(key)));
+  // The demo has a script, and a model's name, for each reward.
+  const names = Object.entries(given).filter(([key, name]) => MODEL_NAME.test(key) && name !== null);
+  if (names.length > 0)
+    ours.wandb_names = Object.fromEntries(names.map(([key, name]) => [key.replace(MODEL_NAME, "$1"), name]));
+  const settings = checkSettings(ours, { ...origin, spell: (name) => (name === "project" ? "" : spell(name)) });
   const isEmail = (settings.task ?? "email") === "email" && !settings.data;
   const effective = [...known, ...(isEmail ? Object.values(ARTIFACTS) : [])];
-  const idle = Object.keys(given).filter((key) => !effective.includes(key));
+  const idle = Object.keys(given).filter((key) => !effective.includes(key) && !MODEL_NAME.test(key));
   if (idle.length > 0) warn(`${path} is read as an ART demo config. These keys have no effect: ${idle.join(", ")}.`);
   if (!isEmail) return settings;
 
@@ -54,20 +60,29 @@ export function fromArtConfig(given: Record<string, unknown>, origin: Origin, pa
   return { ...DEMO, testSize: settings.valSize, ...settings, set };
 }
 
-/** An artifact `name:v2` is the stored version of that name. W&B's `entity/project/` before it is dropped. */
-function questionsOf(given: Record<string, unknown>, { set = {} }: Settings, path: string): Record<string, string> {
+/** An artifact `name:v2` is the stored version of that name, else W&B's own where there is a key for it. */
+function questionsOf(given: Record<string, unknown>, settings: Settings, path: string): Record<string, string> {
   const named = Object.entries(ARTIFACTS).flatMap(([split, key]) => {
-    const name = String(given[key] ?? "")
-      .split("/")
-      .at(-1);
-    return name ? [[split, name.includes(":") ? name : `${name}:latest`] as const] : [];
+    const written = String(given[key] ?? "");
+    const full = written.includes(":") ? written : `${written}:latest`;
+    return written ? [{ split, full, name: full.replace(/.*\//, "") }] : [];
   });
-  const stored = new Set(listVersions().map(({ name }) => `${name}:latest`));
-  if (named.some(([, name]) => stored.has(name) || !name.endsWith(":latest"))) return Object.fromEntries(named);
+  const stored = new Set(listVersions().map(({ name }) => name));
+  const isStored = named.some(({ name }) => stored.has(name.replace(/:.*/, "")));
+  if (!isStored && process.env.WANDB_API_KEY) {
+    const { entity, project } = wandbPlaceOf(settings);
+    const pathOf = (full: string) => (full.includes("/") ? full : [entity, project, full].filter(Boolean).join("/"));
+    return Object.fromEntries(named.map(({ split, full }) => [split, `wandb-artifact:///${pathOf(full)}`]));
+  }
+  if (isStored || named.some(({ name }) => !name.endsWith(":latest"))) {
+    return Object.fromEntries(named.map(({ split, name }) => [split, name]));
+  }
+  const { set = {} } = settings;
   if (named.length > 0 && !set.train && !set.val && !set.test) {
     warn(
-      `${path}: ${named.map(([, name]) => name).join(" and ")} are not stored here, so the questions are those of ` +
-        "`rollgym mail prepare`, unless --set names others. To store them: rollgym data add <file> --name <name>",
+      `${path}: ${named.map(({ name }) => name).join(" and ")} are not stored here, so the questions are those of ` +
+        "`rollgym mail prepare`, unless --set names others. To fetch them from W&B, set WANDB_API_KEY. " +
+        "To store them: rollgym data add <file> --name <name>",
     );
   }
   return {};

@@ -14,17 +14,16 @@ import { note, warn } from "../system/progress.js";
 import { trainSettings, trainSettingsShape } from "../train/settings.js";
 import { loadSplits } from "../train/splits.js";
 import { type AzureResult, OPENAI_CLOSED } from "./azure-text.js";
-import type { HostedSettings } from "./hosted-settings.js";
+import { rftJob } from "./rft-jobs.js";
 import { type Options, type Session, withSession } from "./session.js";
-import { listOf, type Settings, spelled } from "./settings.js";
+import { listOf, spelled } from "./settings.js";
 
 const JOB_SECONDS = 86_400;
 const USED = /^(epochs|groupsPerStep|validateEvery|evalTrials|(train|val|test)Size|dataSeed)$/;
 
 /** Runs a task as a reinforcement fine-tuning job at Azure, or attaches to the job of the run that is resumed. */
 export async function trainOnAzure(session: Session, asked: string[]): Promise<AzureResult> {
-  const settings: Settings & HostedSettings = session.settings;
-  const { resumed, signal } = session;
+  const { settings, resumed, signal } = session;
   if (settings.from) throw new UsageError("An Azure job can't begin from a checkpoint. Leave --from out.");
   if (settings.maxCost !== undefined) {
     throw new UsageError("--max-cost can't limit an Azure job, which is billed by its hours. Leave it out.");
@@ -33,7 +32,7 @@ export async function trainOnAzure(session: Session, asked: string[]): Promise<A
   const idle = Object.keys(trainSettingsShape).filter((key) => key in settings && !USED.test(key));
   if (idle.length > 0) warn(`An Azure job has no use for: ${idle.map((key) => spelled(key, "_")).join(", ")}.`);
 
-  const loaded = await session.job();
+  const loaded = await rftJob(session);
   const job = { ...loaded, settings: { ...loaded.settings, baseModel: name, model: undefined } };
   const { method, file } = rftRecipe(job);
   const splits = await loadSplits(job, trainSettings.parse(settings));

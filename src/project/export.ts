@@ -41,12 +41,12 @@ export async function exportTo({ source, format: asked, out, pass, ...options }:
   if (run && run.manifest.status !== "done") warn(`Run ${run.id} is not finished (${run.manifest.status}).`);
   const findIt = () => run ?? findRun(source ?? "");
   const write = chosen.load ? await chosen.load() : (await import("../server/report.js")).exportHtml;
-  const files = await withSession({ ...options, ...(chosen.of === "task" && { task: source }) }, async ({ job }) =>
+  const files = await withSession({ ...options, ...(chosen.of === "task" && { task: source }) }, async (session) =>
     write({
       run: findIt,
       pass: () => findPass(findIt(), pass),
       checkpoint: () => findCheckpoint(source ?? ""),
-      job,
+      jobsByPrompt: async () => (await import("./rft-jobs.js")).jobsByPrompt(session),
       out: (defaultName) => resolve(out ?? defaultName),
     }),
   );

@@ -1,6 +1,6 @@
 import { z } from "zod";
 
-export const TRACKERS = ["wandb", "weave"] as const;
+const TRACKERS = ["wandb", "weave"] as const;
 export type Tracker = (typeof TRACKERS)[number];
 
 const tracker = z.enum(TRACKERS);
@@ -37,16 +37,15 @@ export const configOnlyShape = {
   wandbNames: z.record(z.string(), name).optional().describe("`wandb_name` for each reward"),
 };
 
-const shape = { ...trackSettingsShape, ...hostedSettingsShape, ...configOnlyShape };
-export type HostedSettings = z.output<z.ZodObject<typeof shape>>;
+type Naming = z.output<z.ZodObject<typeof trackSettingsShape & typeof configOnlyShape>> & { reward?: string };
 
-export interface WandbPlace {
+interface WandbPlace {
   entity?: string;
   project: string;
   name?: string;
 }
 
-export function wandbPlaceOf(settings: HostedSettings & { reward?: string }): WandbPlace {
+export function wandbPlaceOf(settings: Naming): WandbPlace {
   const { WANDB_PROJECT, WANDB_ENTITY } = process.env;
   const [project = "", entity] = (settings.wandbProject ?? (WANDB_PROJECT || "rollgym")).split("/").reverse();
   const names = new Map(Object.entries(settings.wandbNames ?? {}));

@@ -7,7 +7,7 @@ import { localEmbedder } from "../engines/local/embedder.js";
 import { localEngine } from "../engines/local/engine.js";
 import type { ChatFormat } from "../models/policy/format.js";
 import { policyModel } from "../models/policy/model.js";
-import { createProviders } from "../models/providers.js";
+import { createProviders, type Providers } from "../models/providers.js";
 import type { Price } from "../models/settings.js";
 import { type Checkpoint, checkpointName, findCheckpoint } from "../runs/checkpoints.js";
 import { listOf, type Settings } from "./settings.js";
@@ -21,7 +21,7 @@ const ROLE_SETTINGS = {
 } as const;
 
 /** Turns names into models. Nothing is loaded or contacted before a model's first request. */
-export interface ModelDirectory extends Models {
+export interface ModelDirectory extends Models, Pick<Providers, "serve"> {
   /** Whether a name means an open model, which an engine runs. */
   isOpen(name: string): boolean;
   /** The one engine of a base model, which its adapters and its part as a judge share. */
@@ -74,7 +74,11 @@ export function modelDirectory(settings: Settings): ModelDirectory {
     if (!isOpen(name)) return providers.model(name);
     if (!name.startsWith("run/")) return openModel(`hf/${baseModelOf(name)}`, baseModelOf(name));
     const checkpoint = findCheckpoint(name);
-    return openModel(checkpointName(checkpoint), checkpoint.baseModel, checkpoint);
+    if (!checkpoint.hostedModel) return openModel(checkpointName(checkpoint), checkpoint.baseModel, checkpoint);
+    const serving = { serve: providers.serve, price: priceOf(checkpoint.baseModel, settings) };
+    return lazyModel(checkpointName(checkpoint), async () =>
+      (await import("./wandb.js")).hostedCheckpoint(checkpoint, serving),
+    );
   });
 
   const chosenFor = (role: string): string | undefined =>
@@ -88,7 +92,7 @@ export function modelDirectory(settings: Settings): ModelDirectory {
   });
 
   return {
-    ...{ named, isOpen, engine, format },
+    ...{ named, isOpen, engine, format, serve: providers.serve },
     isChosen: (role) => chosenFor(role) !== undefined,
     role(role) {
       const name = chosenFor(role) ?? (role === "user" ? undefined : settings.judgeModel);

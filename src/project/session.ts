@@ -24,8 +24,8 @@ export interface Session {
   signal: AbortSignal;
   /** The run that `resume` names. */
   resumed?: Run;
-  /** Loads the task, once. */
-  job(): Promise<Job>;
+  /** Loads the task, once. With `changes`, it is loaded anew as those settings would have it. */
+  job(changes?: Settings): Promise<Job>;
 }
 
 /** These belong to one command, or say how to reach a service today, so a stored run does not hand them on. */
@@ -49,16 +49,18 @@ export async function withSession<Result, Row, State, Snapshot>(
   const models = modelDirectory(settings);
 
   let job: Promise<Job> | undefined;
-  const load = async (): Promise<Job> => {
-    const loaded = await resolveTask(settings, typeof task === "object" ? anyTask(task) : undefined);
+  const load = async (changes?: Settings): Promise<Job> => {
+    const loaded = await resolveTask({ ...settings, ...changes }, typeof task === "object" ? anyTask(task) : undefined);
     const { models: _definitions, prices: _prices, resume: _resume, ...stored } = settings;
     return {
       ...{ task: loaded, models, signal, project: settings.project, settings: stored },
       ...{ options: settings.set ?? {}, sources: sourceHashes(loaded.file) },
+      onRun: settings.track && (await import("./track-live.js")).trackLive,
     };
   };
   try {
-    return await work({ settings, models, signal, resumed, job: () => (job ??= load()) });
+    const once = () => (job ??= load());
+    return await work({ settings, models, signal, resumed, job: (changes) => (changes ? load(changes) : once()) });
   } finally {
     await models.close();
   }

@@ -4,6 +4,7 @@ import { suggest } from "../core/suggest.js";
 import { TOOL_FORMATS } from "../models/policy/tool-formats.js";
 import { modelSettingsShape, PROVIDERS } from "../models/settings.js";
 import { trainSettingsShape } from "../train/settings.js";
+import { configOnlyShape, hostedSettingsShape, trackSettingsShape } from "./hosted-settings.js";
 
 // Every setting, once. It is camelCase in code, snake_case in config.yaml and kebab-case as a flag.
 
@@ -87,6 +88,9 @@ export const settingsShape = {
   ...runSettingsShape,
   ...modelSettingsShape,
   ...trainSettingsShape,
+  ...hostedSettingsShape,
+  ...trackSettingsShape,
+  ...configOnlyShape,
 };
 
 export type SettingName = keyof typeof settingsShape;

@@ -1,20 +1,20 @@
+import { existsSync } from "node:fs";
 import { FatalError, isUsageError, messageOf, UsageError } from "../core/errors.js";
 import type { Destination } from "../integrations/tracking/destination.js";
 import { sendRun, type Tracked } from "../integrations/tracking/track.js";
 import { wandbDestination } from "../integrations/tracking/wandb.js";
 import { weaveDestination } from "../integrations/tracking/weave.js";
 import { findRun } from "../runs/folder.js";
-import { type HostedSettings, type Tracker, wandbPlaceOf } from "./hosted-settings.js";
+import { configOnlyShape, type Tracker, trackSettingsShape, wandbPlaceOf } from "./hosted-settings.js";
 import { type Options, withSession } from "./session.js";
 import { listOf, type Settings } from "./settings.js";
 import { trackingFolder } from "./track-live.js";
 
-export type TrackOptions = Options &
-  HostedSettings & {
-    run: string;
-    /** Goes on until the run ends. */
-    follow?: boolean;
-  };
+export type TrackOptions = Options & {
+  run: string;
+  /** Goes on until the run ends. */
+  follow?: boolean;
+};
 
 /** Sends a run to W&B, to Weave or to both. What they have already is not sent again. */
 export function track({
@@ -23,9 +23,13 @@ export function track({
   ...options
 }: TrackOptions): Promise<{ run: string; trackers: Tracked[] }> {
   const run = findRun(name);
-  return withSession({ ...options, inherit: run }, async ({ settings, signal }) => {
+  // The run's task is not inherited, since it is not needed and may not be found from here.
+  const { config, reward, ...stored } = run.manifest.settings as Settings;
+  const kept = Object.entries(stored).filter(([key]) => key in trackSettingsShape || key in configOnlyShape);
+  const inherited = { ...Object.fromEntries(kept), reward, config: config && existsSync(config) ? config : undefined };
+  return withSession({ ...inherited, ...options }, async ({ settings, signal }) => {
     const folder = trackingFolder(run);
-    const trackers = new Set(listOf((settings as HostedSettings).track ?? "wandb"));
+    const trackers = new Set(listOf(settings.track ?? "wandb"));
     // One that fails must not stop the other.
     const outcomes = await Promise.allSettled(
       [...trackers].map(async (to) => sendRun(run, destinationOf(to, settings, folder), { folder, follow, signal })),
@@ -40,7 +44,7 @@ export function track({
   });
 }
 
-function destinationOf(to: Tracker, settings: Settings & HostedSettings, folder: string): Destination {
+function destinationOf(to: Tracker, settings: Settings, folder: string): Destination {
   const { WANDB_MODE: mode = "online" } = process.env;
   const isOffline = mode === "offline" || mode === "dryrun";
   if (mode === "disabled" || (isOffline && to === "weave")) {

@@ -7,6 +7,7 @@ import { type TrainSettings, trainSettings } from "../train/settings.js";
 import { type TrainResult, trainModel } from "../train/train.js";
 import type { Trainer } from "../train/trainer.js";
 import type { TrainRequest } from "../train/training.js";
+import { OPENAI_CLOSED } from "./azure-text.js";
 import { ENGINE_CONCURRENCY } from "./evaluate.js";
 import { baseModelOf, priceOf } from "./models.js";
 import { type Options, type Session, samplingOf, withSession } from "./session.js";
@@ -14,7 +15,11 @@ import { listOf } from "./settings.js";
 
 /** Trains a model on a task: a warm start where there are demonstrations, then GRPO, then a test of the best checkpoint. */
 export const train = <Row, State, Snapshot>(options: Options<Row, State, Snapshot>): Promise<TrainResult> =>
-  withSession(options, async (session) => trainModel(await requestFor(session, options), session.resumed));
+  withSession(options, async (session) =>
+    session.settings.backend === "azure"
+      ? (await import("./azure.js")).trainOnAzure(session, listOf(options.model))
+      : trainModel(await requestFor(session, options), session.resumed),
+  );
 
 /** Estimates what `train` would take with the same options. */
 export const estimateTraining = (options: Options): Promise<DryRunResult> =>
@@ -25,6 +30,9 @@ async function requestFor(session: Session, given: Pick<Options, "model">): Prom
   if (resumed?.manifest.kind === "eval") {
     throw new UsageError(`Run ${resumed.id} is an evaluation. Go on with \`rollgym eval --resume ${resumed.id}\`.`);
   }
+  if (settings.backend === "azure") {
+    throw new UsageError("An Azure job has no dry run. `rollgym export --format rft` checks and writes its files.");
+  }
   const job = await session.job();
   const { baseModel, from } = startingPoint(session, listOf(given.model));
   // One config serves `eval` too. Rollouts must differ to teach anything, so a temperature of 0 is for validation and test.
@@ -33,6 +41,7 @@ async function requestFor(session: Session, given: Pick<Options, "model">): Prom
   const evalTemperature = settings.evalTemperature ?? (isGreedy ? 0 : undefined);
   const chosen = trainSettings.parse({ ...settings, evalTemperature, rank: rankOf(settings.rank, from) });
   const seed = settings.seed ?? 0;
+  const serving = { serve: session.models.serve, price: priceOf(baseModel, settings) };
   const stored = {
     ...job.settings,
     baseModel: `hf/${baseModel}`,
@@ -41,7 +50,9 @@ async function requestFor(session: Session, given: Pick<Options, "model">): Prom
   };
   return {
     ...{ job: { ...job, settings: stored }, settings: chosen, seed, from, sampling },
-    trainer: await createTrainer(session, { baseModel, from, settings: chosen, seed }),
+    ...(settings.backend === "wandb"
+      ? (await import("./wandb.js")).wandbTraining(settings, { job, baseModel, from, settings: chosen, serving })
+      : { trainer: await createTrainer(session, { baseModel, from, settings: chosen, seed }) }),
     concurrency: settings.concurrency ?? ENGINE_CONCURRENCY,
   };
 }
@@ -54,12 +65,14 @@ function startingPoint({ settings, models }: Session, asked: string[]): { baseMo
     throw new UsageError("No model was named. Pass --model, such as hf/HuggingFaceTB/SmolLM2-135M-Instruct.");
   }
   if (!models.isOpen(name)) {
-    throw new UsageError(
-      `${name} is a hosted model, and training needs open weights. Pass --model hf/<hub id or folder>.`,
-    );
+    const mend = /^(openai\/|azure\/|gpt-|o\d)/.test(name) ? OPENAI_CLOSED : "Pass --model hf/<hub id or folder>.";
+    throw new UsageError(`${name} is a hosted model, and training needs open weights. ${mend}`);
   }
   const start = settings.from ?? (name.startsWith("run/") ? name : undefined);
   const from = start === undefined ? undefined : findCheckpoint(start);
+  if (from && from.backend !== settings.backend && (from.hostedModel || settings.backend === "wandb")) {
+    throw new UsageError(`${start} can be trained further only with --backend ${from.backend}.`);
+  }
   const baseModel = baseModelOf(name);
   if (from && from.baseModel !== baseModel) {
     throw new UsageError(`${start} was trained from ${from.baseModel}, not ${baseModel}. Leave --model out.`);

@@ -8,7 +8,7 @@ import { type Checkpoint, checkpointName } from "../runs/checkpoints.js";
 import { warn } from "../system/progress.js";
 import { type TrainSettings, trainSettings } from "../train/settings.js";
 import type { TrainRequest } from "../train/training.js";
-import { type HostedSettings, wandbPlaceOf } from "./hosted-settings.js";
+import { wandbPlaceOf } from "./hosted-settings.js";
 import { type Settings, spelled } from "./settings.js";
 
 /** ART's default. The service makes several gradient steps of each batch, so ours would be far too high. */
@@ -31,7 +31,7 @@ interface Start {
 
 /** The trainer of `--backend wandb`, and the settings as that service needs them. */
 export function wandbTraining(
-  given: Settings & HostedSettings,
+  given: Settings,
   { job, baseModel, from, serving, settings: chosen }: Start,
 ): Pick<TrainRequest, "trainer" | "settings"> {
   if (isAbsolute(baseModel)) {

@@ -256,9 +256,7 @@ wandb_job_type: train
         comparisonModel: "gpt-4o",
       },
     });
-    expect(stderr.mock.calls.join()).toContain(
-      "no effect: project, model_name_ruler, log_correctness_correlation_plots, wandb_job_type.",
-    );
+    expect(stderr.mock.calls.join()).toContain("no effect: log_correctness_correlation_plots.");
   });
 
   it("has a bad value named by its own key and line", async () => {

@@ -15,6 +15,7 @@ export function define(command: Command): void {
   addTaskSettings(command);
   addSettings(command, namesIn(samplingSettingsShape), "Sampling:");
   addSettings(command, namesIn(engineSettingsShape), "The engine, for open models:");
+  addSettings(command, ["track", "wandbProject", "wandbName", "wandbJobType"], "Tracking:");
   command.action(async (task: string | undefined) => {
     const rows = await evaluateAll(optionsFrom(command, task));
     const comparison = comparisonOf(rows);

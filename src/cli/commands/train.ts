@@ -1,4 +1,6 @@
 import type { Command } from "commander";
+import { formatAzureResult, isAzureResult } from "../../project/azure-text.js";
+import { hostedSettingsShape, trackSettingsShape } from "../../project/hosted-settings.js";
 import { engineSettingsShape, samplingSettingsShape } from "../../project/settings.js";
 import { estimateTraining, train } from "../../project/train.js";
 import { formatDryRun, formatTrainResult } from "../../train/result-text.js";
@@ -9,19 +11,25 @@ import { addJson, print } from "../output.js";
 export function define(command: Command): void {
   addJson(command)
     .argument("[task]", "a task file, or a built-in task's name")
-    .option("--dry-run", "roll out a few groups, and estimate time, memory and cost");
+    .option("--dry-run", "roll out a few groups, and estimate time, memory and cost")
+    .option("--cancel", "with --resume: cancel that run's job at Azure");
   addSettings(command, ["model", "from", "resume"]);
   addTaskSettings(command);
   addSettings(command, namesIn(trainSettingsShape), "Training:");
   addSettings(command, namesIn(samplingSettingsShape), "Sampling:");
   addSettings(command, namesIn(engineSettingsShape), "The engine:");
-  command.action(async (task: string | undefined, { dryRun }: { dryRun?: boolean }) => {
+  addSettings(command, namesIn({ ...hostedSettingsShape, ...trackSettingsShape }), "Hosted training and tracking:");
+  command.action(async (task: string | undefined, { dryRun, cancel }: { dryRun?: boolean; cancel?: boolean }) => {
     const options = optionsFrom(command, task);
+    if (cancel) {
+      const ended = await (await import("../../project/azure.js")).cancelTraining(options);
+      return print(command, ended, () => `Job ${ended.job}: ${ended.status}.`);
+    }
     if (dryRun) {
       const estimate = await estimateTraining(options);
       return print(command, estimate, () => formatDryRun(estimate));
     }
     const result = await train(options);
-    print(command, result, () => formatTrainResult(result));
+    print(command, result, () => (isAzureResult(result) ? formatAzureResult(result) : formatTrainResult(result)));
   });
 }

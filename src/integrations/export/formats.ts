@@ -33,6 +33,11 @@ export const EXPORT_FORMATS: Record<string, ExportFormat> = {
     description: "runs_manifest.jsonl and outputs.jsonl, as OpenAI's evals template keeps them",
     load: async () => (await import("./evals-template.js")).exportEvalsTemplate,
   },
+  rft: {
+    of: "task",
+    description: "JSON Lines and a grader for reinforcement fine-tuning, for each split and prompt",
+    load: async () => (await import("../rft/export.js")).exportRft,
+  },
   adapter: {
     of: "checkpoint",
     description: "a PEFT adapter with a model card",

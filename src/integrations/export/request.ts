@@ -8,7 +8,8 @@ export interface ExportRequest {
   /** The pass that was asked for, else the one that stands for the run. */
   pass(): string;
   checkpoint(): Checkpoint;
-  job(): Promise<Job>;
+  /** The task with each of its prompts, by the prompt's name. */
+  jobsByPrompt(): Promise<Record<string, Job>>;
   /** The absolute path that `--out` gives, else the default. */
   out(defaultName: string): string;
 }

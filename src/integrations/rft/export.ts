@@ -1,18 +1,13 @@
 import { join } from "node:path";
-import { type Job, openSplit } from "../../eval/job.js";
+import { openSplit } from "../../eval/job.js";
 import { writeFileAtomic } from "../../system/files.js";
+import type { ExportRequest } from "../export/request.js";
 import { rftRecipe } from "./recipe.js";
-
-interface RftRequest {
-  /** The task with each of its prompts, by the prompt's name. */
-  jobsByPrompt(): Promise<Record<string, Job>>;
-  out(defaultName: string): string;
-}
 
 const safe = (name: string): string => name.replace(/[^\p{L}\p{N}_.-]+/gu, "-");
 
 /** A file for each split and prompt, and each prompt's job. Nothing is written unless all of it passes its checks. */
-export async function exportRft({ jobsByPrompt, out }: RftRequest): Promise<string[]> {
+export async function exportRft({ jobsByPrompt, out }: ExportRequest): Promise<string[]> {
   const files = new Map<string, string | Buffer>();
   const add = (stem: string, ending: string, content: string | Buffer): void => {
     const path = join(out("rft"), safe(stem) + ending);

@@ -2,12 +2,10 @@ import { isUsageError, UsageError } from "../../core/errors.js";
 import type { Example } from "../../core/example.js";
 import type { ChatRequest, Message, Model } from "../../core/model.js";
 import { runRollout } from "../../core/run-rollout.js";
-import type { Task } from "../../core/task.js";
 import { responseFormatOf } from "../../core/tool-agent.js";
 import { isRecord } from "../../data/json.js";
 import type { Job } from "../../eval/job.js";
 import { openaiWire } from "../../models/hosted/openai.js";
-import { loadGraders } from "../../scorers/graders/load.js";
 import { textOf, variablesIn } from "../../scorers/template.js";
 import { warn } from "../../system/progress.js";
 import { rftGrader } from "./grader.js";
@@ -45,7 +43,7 @@ export function rftRecipe(job: Job): Recipe {
       `Task "${task.name}" has ${lacking} of its own, and an RFT job grades one reply to a fixed prompt. Train an open model on it instead.`,
     );
   }
-  const grader = rftGrader(withGraders(job), settings.judgeModel as string | undefined);
+  const grader = rftGrader(task, settings.judgeModel as string | undefined);
   const variables = grader.templates.flatMap(variablesIn);
   const format = asOpenAI({ messages: [], responseFormat: responseFormatOf(task) }).response_format;
   for (const { namespace, path: [field = ""] = [] } of variables) {
@@ -105,11 +103,6 @@ export function rftRecipe(job: Job): Recipe {
       return Buffer.concat(lines);
     },
   };
-}
-
-/** A task file's scorers are code, so `--grader` stands in for them. A project has read that setting already. */
-function withGraders({ task, settings: { grader } }: Job): Task {
-  return grader && task.file ? { ...task, ...loadGraders(grader as string | string[]) } : task;
 }
 
 /** Reasoning models take developer messages, and RFT refuses system ones. */

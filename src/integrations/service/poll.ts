@@ -20,26 +20,24 @@ export async function poll<T>(
   { seconds, longestPauseSeconds, signal }: PollOptions,
   look: (news: () => void) => Promise<T | undefined>,
 ): Promise<T | undefined> {
-  let lastNews = performance.now();
+  let deadline = performance.now() + seconds * 1000;
   let isDown = false;
-  const news = (): void => {
-    lastNews = performance.now();
-  };
   for (let ms = FIRST_PAUSE_MS; ; ms = Math.min(ms * 2, longestPauseSeconds * 1000)) {
-    let outage: Error | undefined;
+    // Only a look that began too late counts, so that a slow one, or a laptop's sleep, ends nothing.
+    let isLast = performance.now() >= deadline;
     try {
-      const found = await look(news);
-      if (found !== undefined) return found;
+      const found = await look(() => {
+        deadline = performance.now() + seconds * 1000;
+        isLast = false;
+      });
+      if (found !== undefined || isLast) return found;
+      isDown = false;
     } catch (error) {
       const isRefusal = error instanceof HttpError && error.status < 500 && error.status !== 429;
-      if (!isProviderError(error) || isRefusal) throw error;
+      if (!isProviderError(error) || isRefusal || isLast) throw error;
       if (!isDown) warn(`${error.message}\nStill waiting.`);
-      outage = error;
+      isDown = true;
     }
-    isDown = outage !== undefined;
-    const left = lastNews + seconds * 1000 - performance.now();
-    if (left <= 0 && outage) throw outage;
-    if (left <= 0) return undefined;
-    await pause(Math.min(ms, left), signal);
+    await pause(Math.max(0, Math.min(ms, deadline - performance.now())), signal);
   }
 }

@@ -1,5 +1,5 @@
 import { FatalError } from "../../core/errors.js";
-import type { Model, Reply } from "../../core/model.js";
+import type { Message, Model, Reply } from "../../core/model.js";
 import { isRecord } from "../../data/json.js";
 import { parseBaseUrl } from "../../models/hosted/address.js";
 import type { Target } from "../../models/hosted/target.js";
@@ -17,6 +17,14 @@ const FOR_TRAINING = {
   nvext: { extra_fields: ["engine_data"] },
 };
 
+/** The `raw` of a training sample. */
+export interface Sample {
+  /** As the service wants it back. */
+  choice: Record<string, unknown>;
+  /** What was asked. It is a copy, since an agent may go on adding to its own list. */
+  messages: Message[];
+}
+
 export interface Serving {
   /** Makes a model that shares the command's budget and cache. */
   serve(target: Target): Model;
@@ -31,7 +39,7 @@ export function wandbTarget(id: string, model: string, extraBody?: Record<string
   return { id, provider: "openai", model, sampling: {}, price, definition };
 }
 
-/** A checkpoint that W&B serves. The `raw` of a training sample is its choice, as the service wants it back. */
+/** A checkpoint that W&B serves. */
 export function wandbModel(id: string, artifact: string, { serve, price, thinking }: Serving): Model {
   const common = { chat_template_kwargs: { preserve_thinking: true, enable_thinking: thinking } };
   const plain = serve(wandbTarget(id, artifact, common, price));
@@ -43,12 +51,13 @@ export function wandbModel(id: string, artifact: string, { serve, price, thinkin
       const chat = sampler.open(options);
       let earlier: number[] = [];
       return async (request) => {
+        const messages = [...request.messages];
         const reply = await chat(request);
         if (reply.finish === "context") return reply;
         const { choice, ...tokens } = trainable(reply);
         const historyBreak = earlier.some((token, index) => tokens.prompt[index] !== token);
         earlier = [...tokens.prompt, ...tokens.sampled];
-        return { ...reply, raw: choice, tokens: { ...tokens, historyBreak } };
+        return { ...reply, raw: { choice, messages } satisfies Sample, tokens: { ...tokens, historyBreak } };
       };
     },
   };

@@ -2,10 +2,10 @@ import { isDeepStrictEqual } from "node:util";
 import type { Message } from "../../core/model.js";
 import type { Trace } from "../../core/rollout.js";
 import type { ScoredGroup, ScoredRollout } from "../../core/scorer.js";
-import { fieldsOf } from "../../models/json-value.js";
 import { fromOpenAIReply, toOpenAIMessage, toOpenAITool } from "../../models/openai-messages.js";
 import type { TrainSettings } from "../../train/settings.js";
 import { isCutOff, isVoid, rewardOfMember } from "../../train/vitals.js";
+import type { Sample } from "./model.js";
 
 interface History {
   messages_and_choices: unknown[];
@@ -50,10 +50,11 @@ function historiesOf(traces: Trace[], isMasked: boolean): History[] {
   const histories: History[] = [];
   let said: unknown[] = [];
   for (const { request, reply } of traces) {
-    const messages = request.messages.map(asSent);
+    const sample = reply.raw as Sample;
+    const messages = sample.messages.map(asSent);
     const tools = request.tools?.length ? request.tools.map(toOpenAITool) : undefined;
-    const own = asSent(fromOpenAIReply(fieldsOf(reply.raw).message));
-    const turn = isMasked ? own : reply.raw;
+    const own = asSent(fromOpenAIReply(sample.choice.message));
+    const turn = isMasked ? own : sample.choice;
     const last = histories.at(-1);
     if (last && isDeepStrictEqual([last.tools, said], [tools, messages.slice(0, said.length)])) {
       last.messages_and_choices.push(...messages.slice(said.length), turn);
