@@ -45,12 +45,13 @@ async function generateIn({ settings, models, signal }: Session, source: string,
   const paid = metered(models, calls);
   const [model, judge] = [paid.named(name), paid.role("judge")];
   const sampling = samplingOf(settings);
+  const inLines = models.isOpen(name);
 
   const materials = await openMaterials(resolve(source), { chunkSize, inbox, seed });
   const recipe = { source: basename(resolve(source)), model: model.id, judge: judge?.id, inbox, seed };
   try {
     const journal = openJournal(plan.out, { ...recipe, "--per-text": perText, "--chunk-size": chunkSize });
-    const writer = { task: materials.task, model, judge, perText, inbox, sampling, seed, signal };
+    const writer = { task: materials.task, model, judge, inLines, perText, inbox, sampling, seed, signal };
     const work = generateQuestions({ ...plan, materials, writer, journal, concurrency });
     const { result, stop } = await work.finally(journal.close);
     const costs = calls.flatMap(({ cost, cached }) => (cached ? [] : (cost ?? [])));

@@ -14,7 +14,7 @@ it("reads each kind of file as people save it, and nothing else", async () => {
   const folder = tempFolder({
     "a.MD": "\ufeff# Pumps\r\n\r\n<table><tr><td>Tank</td><td>29 lb</td></tr></table>\r\n",
     "b/page.html": "<script>secret()</script><p>Caf&eacute; hours</p>",
-    "c.txt": Buffer.from("\ufeffsaved by Notepad", "utf16le"),
+    "c.txt": Buffer.from("\ufeffsaved\u00a0by Notepad", "utf16le"),
     "d.jsonl": jsonl([{ _id: "r1", Title: "Rows", Content: "first" }, { text: "second" }, { text: "second" }]),
     "questions.jsonl": jsonl([{ question: "Which?", answer: "leak", passage: "leak" }]),
     ".git/notes.md": "hidden",

@@ -4,6 +4,7 @@ import { expect, it } from "vitest";
 import { audit } from "../../src/index.js";
 import { generate } from "../../src/project/generate.js";
 import { importMail } from "../../src/tasks/email/import/import.js";
+import { writeDrafts } from "../../src/tasks/generate/write.js";
 import { corpusTask, emailTask } from "../../src/tasks/index.js";
 import { cli, cliJson, startCli, until } from "../support/cli.js";
 import { freshHome, tempFolder } from "../support/folders.js";
@@ -112,4 +113,16 @@ it("loses nothing to Ctrl-C or --max-cost, and asks about no text twice", async 
 
   expect(await cliJson(GENERATE, options)).toMatchObject({ texts: 10, failed: 0, cost: 5 });
   expect([kept(), stub.requests.length]).toEqual([20, 11]);
+});
+
+it("reads an open model's plain lines, without an answer that was cut off", async () => {
+  const draftsIn = (content, finish) => {
+    const model = { id: "open", open: () => async () => ({ message: { content }, finish }) };
+    return writeDrafts({ key: "1", text: passageOf(0) }, { model, inLines: true, perText: 3, sampling: {}, seed: 0 });
+  };
+  const lines =
+    "Sure!\n**Question 1:** What colour is the pump?\n\nAnswer: blue\nQuestion: Where is the pump?\nAnswer: hall";
+  expect(await draftsIn(lines, "length")).toEqual([{ question: "What colour is the pump?", answer: "blue" }]);
+  expect(await draftsIn(lines, "stop")).toHaveLength(2);
+  await expect(draftsIn("The pump is blue.", "stop")).rejects.toThrow(/wrote no question/);
 });

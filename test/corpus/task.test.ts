@@ -94,7 +94,7 @@ it("refuses options that it can't follow", () => {
   const { options } = plant();
   expect(() => corpusTask({})).toThrow(/--set docs=/);
   expect(() => corpusTask({ docs: options.docs })).toThrow(/data generate/);
-  expect(() => corpusTask({ ...options, chunksize: 5 })).toThrow(/Did you mean "chunkSize"/);
+  expect(() => corpusTask({ ...options, chunkSise: 500 })).toThrow(/Did you mean "chunkSize"/);
   expect(() => corpusTask({ ...options, overlap: 600 })).toThrow(/over half/);
   expect(() => corpusTask({ ...options, weights: { retries: 0 } })).toThrow(/"weights"/);
   expect(() => corpusTask({ ...options, test: options.questions })).toThrow(/either/);

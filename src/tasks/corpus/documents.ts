@@ -104,6 +104,7 @@ export async function readPassages(files: DocumentFile[], chunking: Chunking): P
 const tidied = (text: string): string =>
   text
     .normalize()
+    .replaceAll("\u00a0", " ")
     .split(/\r\n?|\n/)
     .map((line) => line.trimEnd())
     .join("\n")

@@ -14,7 +14,7 @@ export function formatGenerated(result: Generated & { cost?: number }, source: s
     `${train.questions + test.questions} questions from ${texts} ${task === "email" ? "mails" : "passages"}.`,
     ...files.map(({ path, questions }) => `  ${questions} in ${path}`),
     ...Object.entries(dropped).map(([reason, count]) => `  ${count} dropped: ${reason}`),
-    failed > 0 && `  ${failed} texts got no usable reply. The same command asks about them again.`,
+    failed > 0 && `  ${failed} texts passed over: no usable reply`,
     cost && `  $${cost.toFixed(4)} spent`,
     files.length > 0 &&
       `\nA model wrote them, so read a few. Then:\n  rollgym train ${task} ${options.map((option) => `--set ${quoted(option)}`).join(" ")} --model <model>`,

@@ -1,6 +1,7 @@
 // Asks a model for questions about one text, and checks each against that text.
 import { z } from "zod";
-import type { Model, Sampling } from "../../core/model.js";
+import { ProviderError } from "../../core/errors.js";
+import type { Message, Model, Sampling } from "../../core/model.js";
 import { deriveSeed } from "../../core/random.js";
 import { askJudge } from "../../scorers/judge-call.js";
 import { holdsPhrase, plainWords } from "../corpus/evidence.js";
@@ -25,6 +26,8 @@ export interface Writer {
   model: Model;
   /** Also reads each question that passes the other checks. */
   judge?: Model;
+  /** Asks for plain lines after an example. Small open models copy a JSON schema out in place of filling it in. */
+  inLines: boolean;
   perText: number;
   inbox?: string;
   sampling: Sampling;
@@ -35,7 +38,7 @@ export interface Writer {
 const drafts = z.object({ questions: z.array(z.object({ question: z.string(), answer: z.string() })) });
 const verdict = z.object({ reasoning: z.string(), accept: z.boolean() });
 
-function instructionsFor({ task, perText, inbox }: Writer): string {
+function instructionsFor({ task, perText, inbox, inLines }: Writer): string {
   const asker =
     task === "email"
       ? `The text is one mail of a large mailbox${inbox ? ` that belongs to ${inbox}` : ""}. Ask what its owner might ` +
@@ -46,7 +49,9 @@ function instructionsFor({ task, perText, inbox }: Writer): string {
     "The assistant will not be shown the text, so a question must name what it is about and never point at the text. " +
       "It must have one right answer, and must not give that answer away. Prefer your own words to the text's.",
     "An answer is a few words, copied from the text exactly. If the text holds no fact worth asking for, write none.",
-    'Reply in JSON with "questions": a list of objects, each with "question" and "answer".',
+    inLines
+      ? 'Write each as a line that begins "Question:" and a line that begins "Answer:".'
+      : 'Reply in JSON with "questions": a list of objects, each with "question" and "answer".',
   ].join("\n\n");
 }
 
@@ -66,13 +71,41 @@ function faultOf({ question, answer }: Draft, text: string): string | undefined 
 
 const oneLine = (text: string): string => text.replace(/\s+/g, " ").trim();
 
+const EXAMPLE = {
+  text: "The harbour ferry was built in 1962. It carries 140 passengers, and is repaired each winter at Norrby yard.",
+  lines: [
+    "Question: How many passengers can the harbour ferry take?\nAnswer: 140",
+    "Question: Where is the harbour ferry repaired?\nAnswer: Norrby yard",
+  ],
+};
+
+async function askInLines(text: string, writer: Writer, sampling: Sampling, seed: number): Promise<Draft[]> {
+  const { model, signal, perText } = writer;
+  const messages: Message[] = [
+    { role: "system", content: instructionsFor(writer) },
+    { role: "user", content: `Text: ${EXAMPLE.text}` },
+    { role: "assistant", content: EXAMPLE.lines.slice(0, perText).join("\n") },
+    { role: "user", content: `Text: ${text}` },
+  ];
+  const { message, finish } = await model.open({ seed, signal })({ ...sampling, messages });
+  // The last line of a reply that was cut off may hold half an answer.
+  const whole = finish === "stop" ? message.content : message.content.slice(0, message.content.lastIndexOf("\n") + 1);
+  const pairs = [...whole.replaceAll("**", "").matchAll(/Question ?\d*:(.+)\s+Answer ?\d*:(.+)/gi)];
+  if (pairs.length > 0) return pairs.map(([, question = "", answer = ""]) => ({ question, answer }));
+  throw new ProviderError(`${model.id} wrote no question. It said ${JSON.stringify(message.content.slice(0, 200))}`);
+}
+
+async function askInJson(text: string, writer: Writer, sampling: Sampling, seed: number): Promise<Draft[]> {
+  const { model, signal } = writer;
+  const request = { name: "questions", instructions: instructionsFor(writer), material: { text }, schema: drafts };
+  return (await askJudge({ ...request, model, sampling, seed, signal })).questions;
+}
+
 export async function writeDrafts({ key, text }: Material, writer: Writer): Promise<Draft[]> {
-  const { model, judge, signal, sampling } = writer;
-  const seed = deriveSeed(writer.seed, key);
-  const { questions } = await askJudge({
-    ...{ model, name: "questions", instructions: instructionsFor(writer), material: { text }, schema: drafts },
-    ...{ sampling: { ...sampling, temperature: sampling.temperature ?? TEMPERATURE }, seed, signal },
-  });
+  const { judge, signal } = writer;
+  const sampling = { ...writer.sampling, temperature: writer.sampling.temperature ?? TEMPERATURE };
+  const ask = writer.inLines ? askInLines : askInJson;
+  const questions = await ask(text, writer, sampling, deriveSeed(writer.seed, key));
   const checked: Draft[] = [];
   for (const written of questions.slice(0, writer.perText)) {
     const draft = { question: oneLine(written.question), answer: oneLine(written.answer) };
