@@ -41,9 +41,11 @@ export function wandbDestination(options: WandbOptions): Destination {
     isDurable: false,
     open({ call }, { id, manifest }) {
       const { kind, task, model, roles, data, scorers, settings, rollgym } = manifest;
+      const config = { ...settings, task: task.name, model, roles, data, scorers, rewardFormula: task.reward, rollgym };
       return call("open", {
         ...{ entity, project, folder, id, name: name ?? id, job_type: jobType ?? kind, group: task.name },
-        config: { ...settings, task: task.name, model, roles, data, scorers, rewardFormula: task.reward, rollgym },
+        // The client takes text that begins so for the artifact itself, and refuses it inside a config.
+        config: JSON.parse(JSON.stringify(config).replaceAll('"wandb-artifact:///', '"')),
       });
     },
     *pieces(run) {
