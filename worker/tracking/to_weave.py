@@ -57,7 +57,9 @@ class Sender:
             name=name, model=model, dataset=weave.Dataset(name=dataset, rows=rows), eval_attributes=shared
         )
 
-    def prediction(self, inputs: Fields, output: Fields, scores: Fields, attributes: Fields, spans: list[Fields]) -> None:
+    def prediction(
+        self, inputs: Fields, output: Fields, scores: Fields, attributes: Fields, spans: list[Fields]
+    ) -> None:
         prediction = self.evaluation.log_prediction(inputs=inputs, output=output)
         self.rollout(prediction.predict_call, inputs, output, attributes, spans)
         for name, value in scores.items():
