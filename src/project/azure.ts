@@ -70,7 +70,7 @@ export async function trainOnAzure(session: Session, asked: string[]): Promise<A
 export const cancelTraining = (options: Options): Promise<{ run: string; job: string; status: string }> =>
   withSession(options, async (session) => {
     const run = session.resumed;
-    if (run?.manifest.settings.backend !== "azure") {
+    if (run?.manifest.kind !== "train" || run.manifest.settings.backend !== "azure") {
       throw new UsageError("--cancel ends the job of a run on Azure. Name such a run with --resume <run>.");
     }
     const { service } = connect(session, []);

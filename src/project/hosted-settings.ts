@@ -11,7 +11,7 @@ export const trackSettingsShape = {
   track: z
     .union([tracker, z.array(tracker)], { error: "Choose wandb, weave or both" })
     .optional()
-    .describe("send the run to wandb or weave, from a process of its own"),
+    .describe("send the run to wandb or weave"),
   wandbProject: z
     .string()
     .regex(/^([^/\\#?%:]+\/)?[^/\\#?%:]+$/, "Write it as project or entity/project, without \\ # ? % or :")
