@@ -21,6 +21,7 @@ export { compare } from "./project/compare.js";
 export { type Diagnosed, diagnose } from "./project/diagnose.js";
 export { type Evaluated, evaluate } from "./project/evaluate.js";
 export { exportTo } from "./project/export.js";
+export { generate } from "./project/generate.js";
 export { type LoadedRun, loadRun } from "./project/load-run.js";
 export { score } from "./project/score.js";
 export { serve } from "./project/serve.js";

@@ -6,8 +6,15 @@ import type { Doubt } from "./failures.js";
 const SHOWN = 5;
 const CLUSTERS_SHOWN = 25;
 
-export const listSome = (ids: string[], most = SHOWN): string =>
-  ids.slice(0, most).join(", ") + (ids.length > most ? ` and ${ids.length - most} more` : "");
+const LIST_WIDTH = 90;
+
+/** As many ids as fit on a line. */
+export function listSome(ids: string[]): string {
+  const shown = ids
+    .slice(0, LIST_WIDTH)
+    .filter((_, index) => index === 0 || ids.slice(0, index + 1).join(", ").length <= LIST_WIDTH);
+  return shown.join(", ") + (ids.length > shown.length ? ` and ${ids.length - shown.length} more` : "");
+}
 
 export function formatDiagnosis(diagnosis: Diagnosis): string {
   const { run, pass, scored, failed, failures, clusters, unlabelled, unscored, brokenExamples, wavering } = diagnosis;

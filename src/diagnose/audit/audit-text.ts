@@ -40,7 +40,7 @@ export function formatAudit({ task, examples, bar, honest, cheats, unsolved }: A
       : []),
     cheats
       .filter(({ paysOn }) => paysOn.length > 0)
-      .map((cheat) => `${cheat.name} ${why(cheat)} on ${listSome(cheat.paysOn, 30)}.`)
+      .map((cheat) => `${cheat.name} ${why(cheat)} on ${listSome(cheat.paysOn)}.`)
       .join("\n"),
     paying.length === 0
       ? "No cheat pays."
