@@ -38,7 +38,9 @@ export function projectRuns(settings: Settings, asked: { task?: string | { name:
 
 /** The trained models with their bases, or where there is none, what has been evaluated; and `comparison_model`. */
 export function projectLineup(runs: Run[], settings: Settings): Lineup {
-  const trained = runs.filter((run) => run.manifest.status !== "running" && listCheckpoints(run).length > 0);
+  // A checkpoint at Azure can't be called before it is deployed, under another name.
+  const isCallable = (run: Run): boolean => listCheckpoints(run).some(({ backend }) => backend !== "azure");
+  const trained = runs.filter((run) => run.manifest.status !== "running" && isCallable(run));
   const anchor = trained[0] ?? runs.find(({ manifest }) => manifest.status === "done") ?? runs[0];
   const others = listOf(
     settings.comparisonModel ?? (anchor?.manifest.settings as Settings | undefined)?.comparisonModel,

@@ -63,13 +63,11 @@ async function backendFor(name: string, session: Session, onFatal: (error: unkno
       }
     },
   };
-  if (!models.isOpen(name)) return backend;
+  const checkpoint = models.isOpen(name) && name.startsWith("run/") ? findCheckpoint(model.id) : undefined;
+  if (!models.isOpen(name) || checkpoint?.hostedModel) return backend;
 
   note(`Loading ${model.id}`);
-  const format = await models.format(
-    baseModelOf(model.id),
-    name.startsWith("run/") ? findCheckpoint(model.id) : undefined,
-  );
+  const format = await models.format(baseModelOf(model.id), checkpoint);
   // One token, so that a model that can't run fails now, and the first client does not wait for it.
   await model.open({ seed: 0, signal: session.signal })({ messages: [{ role: "user", content: "Hi" }], maxTokens: 1 });
   return { ...backend, tokenText: (token) => format.show([token]) };

@@ -4,6 +4,7 @@ import { afterEach, beforeEach, expect, it } from "vitest";
 import { StopRequest } from "../../src/core/errors.js";
 import { evaluate, train } from "../../src/index.js";
 import { cancelTraining } from "../../src/project/azure.js";
+import { projectLineup } from "../../src/project/compare-lineup.js";
 import { listCheckpoints } from "../../src/runs/checkpoints.js";
 import { findRun } from "../../src/runs/folder.js";
 import { readEvents } from "../../src/runs/read.js";
@@ -48,6 +49,7 @@ it("follows a job into a normal run", async () => {
   ]);
   expect(listCheckpoints(findRun("latest")).at(-1)).toMatchObject({ step: 5, best: 4, hostedModel: "o4-mini.ft" });
   expect(said()).toMatch(/has no use for: steps[\s\S]*Azure: Job enqueued/);
+  expect(() => projectLineup([findRun("latest")], {})).toThrow("Make some with `rollgym eval");
   await expect(evaluate({ project, model: `run/${result.run}` })).rejects.toThrow(/ckpt-step-4 at Azure. Deploy it/);
 });
 

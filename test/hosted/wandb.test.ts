@@ -3,11 +3,13 @@ import { join } from "node:path";
 import { afterEach, beforeEach, describe, expect, it, vi } from "vitest";
 import { StopRequest } from "../../src/core/errors.js";
 import { evaluate, train } from "../../src/index.js";
+import { serve } from "../../src/project/serve.js";
 import { withSession } from "../../src/project/session.js";
 import { estimateTraining } from "../../src/project/train.js";
 import { listCheckpoints } from "../../src/runs/checkpoints.js";
 import { findRun } from "../../src/runs/folder.js";
 import { readEvents } from "../../src/runs/read.js";
+import { until } from "../support/cli.js";
 import { tempFolder } from "../support/folders.js";
 import { captureStderr } from "./stand-in.js";
 import { BASE, KEY, options, task, wandbService } from "./wandb-service.js";
@@ -72,6 +74,25 @@ describe("training at W&B", () => {
     )) {
       expect(readFileSync(join(folder, file), "utf8")).not.toContain(KEY);
     }
+  });
+
+  it("gives a model that `serve` offers, with nothing loaded here", async () => {
+    await train({ ...options, steps: 0 });
+    const stop = new AbortController();
+    let url = "";
+    const onReady = (server: { url: string }) => {
+      url = server.url;
+    };
+    const serving = serve({ model: "run/latest", port: 0, config: "none", signal: stop.signal, onReady });
+    await Promise.race([serving, until(() => url)]);
+    const body = JSON.stringify({ model: "any", messages: [{ role: "user", content: "Hi" }] });
+    const headers = { "content-type": "application/json" };
+    const reply = await fetch(`${url}/chat/completions`, { method: "POST", headers, body });
+    expect(await reply.json()).toMatchObject({
+      choices: [{ message: { tool_calls: [{ function: { name: "look" } }] } }],
+    });
+    stop.abort();
+    await serving;
   });
 
   it("takes token ids from where Dynamo puts them, and translates the loss", async () => {
