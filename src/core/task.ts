@@ -1,4 +1,3 @@
-import { fileURLToPath } from "node:url";
 import type { Agent, Protocol, RolloutContext, ToolSource, User } from "./episode.js";
 import type { DataSource } from "./example.js";
 import type { Message, Sampling } from "./model.js";
@@ -6,7 +5,6 @@ import type { Rollout } from "./rollout.js";
 import type { Schema } from "./schema.js";
 import type { Cause, ScoreFunction } from "./scorer.js";
 import type { Script } from "./script.js";
-import { checkTask } from "./task-check.js";
 import type { Tools } from "./tool.js";
 
 /** Weights by score name, or a function of the scores that it names. It is missing where any of them is. */
@@ -85,26 +83,5 @@ export interface Task<Row = unknown, State = unknown, Snapshot = unknown> {
   file?: string;
 }
 
-/** Checks a task, and infers the types of its example and state. */
-export function defineTask<Row = Record<string, unknown>, State = undefined, Snapshot = undefined>(
-  definition: Task<Row, State, Snapshot>,
-): Task<Row, State, Snapshot> {
-  checkTask(anyTask(definition));
-  return { ...definition, file: definition.file ?? callerFile() };
-}
-
 /** The runner hands a task only values that the task itself made, so it needs to know none of their types. */
 export const anyTask = <Row, State, Snapshot>(task: Task<Row, State, Snapshot>): Task => task as unknown as Task;
-
-function callerFile(): string | undefined {
-  const { prepareStackTrace } = Error;
-  const holder: { stack?: NodeJS.CallSite[] } = {};
-  try {
-    Error.prepareStackTrace = (_error, sites) => sites;
-    Error.captureStackTrace(holder, defineTask);
-    const name = holder.stack?.[0]?.getFileName();
-    return name?.startsWith("file:") ? fileURLToPath(name) : (name ?? undefined);
-  } finally {
-    Error.prepareStackTrace = prepareStackTrace;
-  }
-}

@@ -1,6 +1,7 @@
 import { join } from "node:path";
+import { defineTask } from "../../src/core/define-task.js";
 import type { Model } from "../../src/core/model.js";
-import { defineTask, type Task } from "../../src/core/task.js";
+import type { Task } from "../../src/core/task.js";
 import { evaluate } from "../../src/project/evaluate.js";
 import { jsonl, tempFolder } from "../support/folders.js";
 import type { StubRequest } from "../support/openai-stub.js";

@@ -1,7 +1,7 @@
+import { defineTask } from "../../src/core/define-task.js";
 import type { Model } from "../../src/core/model.js";
 import { runRollout } from "../../src/core/run-rollout.js";
 import { scriptedModel } from "../../src/core/script.js";
-import { defineTask } from "../../src/core/task.js";
 
 /** Plays one rollout of a task with these parts, on a model or on a list of scripted replies. */
 export function rollOut(parts, model: Model | unknown[], row = {}) {

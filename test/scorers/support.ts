@@ -1,7 +1,8 @@
+import { defineTask } from "../../src/core/define-task.js";
 import type { ChatRequest, Message, Model, Models, Reply } from "../../src/core/model.js";
 import type { Rollout } from "../../src/core/rollout.js";
 import { planScoring, scoreGroup } from "../../src/core/score-group.js";
-import { anyTask, defineTask, type Task } from "../../src/core/task.js";
+import { anyTask, type Task } from "../../src/core/task.js";
 import { checkExamples } from "../../src/eval/job.js";
 
 export const signal = new AbortController().signal;

@@ -1,4 +1,5 @@
-import { defineTask, type Task } from "../../core/task.js";
+import { defineTask } from "../../core/define-task.js";
+import type { Task } from "../../core/task.js";
 import { searchTags } from "../../models/search-tags.js";
 import { answerScores, correct } from "../../scorers/short-answer.js";
 import { openCorpus } from "./corpus.js";

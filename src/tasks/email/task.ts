@@ -1,8 +1,9 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
+import { defineTask } from "../../core/define-task.js";
 import { UsageError } from "../../core/errors.js";
 import type { DataSource } from "../../core/example.js";
-import { defineTask, type Task } from "../../core/task.js";
+import type { Task } from "../../core/task.js";
 import { openDataset } from "../../data/dataset.js";
 import { DATA_FILE } from "../../data/rows.js";
 import { answerScores, correct } from "../../scorers/short-answer.js";

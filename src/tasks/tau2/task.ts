@@ -1,8 +1,9 @@
 import { z } from "zod";
 import { simulatedUser } from "../../conversation/simulated-user.js";
+import { defineTask } from "../../core/define-task.js";
 import type { User } from "../../core/episode.js";
 import { UsageError } from "../../core/errors.js";
-import { defineTask, type Task } from "../../core/task.js";
+import type { Task } from "../../core/task.js";
 import { readJson } from "../../data/text.js";
 import { type Environment, environmentOver } from "./environment.js";
 import { exampleOf, isIdle, type Part, type Tau2Example, taskId, taskList } from "./examples.js";

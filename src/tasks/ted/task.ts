@@ -1,6 +1,6 @@
 import { simulatedUser } from "../../conversation/simulated-user.js";
+import { defineTask } from "../../core/define-task.js";
 import { UsageError } from "../../core/errors.js";
-import { defineTask } from "../../core/task.js";
 import { subgoals } from "../../scorers/progress/subgoals.js";
 import { agentSide, type TedTask } from "./agents.js";
 import { type TedTaskOptions, tedSettings } from "./options.js";
