@@ -5,13 +5,14 @@ import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { ScoredRollout } from "../src/core/scorer.js";
 import { evalResult } from "../src/eval/evaluate.js";
 import { createRun, type RunWriter } from "../src/runs/writer.js";
 import { packageFolder } from "../src/system/paths.js";
 import { launchChromium } from "../test/viewer/chromium.js";
 
-const SIZES = [1000, 10_000, 100_000];
+const SIZES = [1000, 100_000, 300_000];
 const TRIALS = 4;
 const LOADS = 3;
 
@@ -65,6 +66,16 @@ const devTools = await browser.newBrowserCDPSession();
 const browserCpuMs = async (): Promise<number> =>
   (await devTools.send("SystemInfo.getProcessInfo")).processInfo.reduce((sum, { cpuTime }) => sum + cpuTime * 1000, 0);
 
+/** Chromium goes on setting a new window up for a while, which is not the viewer's time. */
+async function browserAtRest(): Promise<void> {
+  for (let [tries, last] = [0, 0]; tries < 20; tries++) {
+    const used = await browserCpuMs();
+    if (used - last < 20) return;
+    last = used;
+    await sleep(500);
+  }
+}
+
 /** A new server and a new browser context, so that neither has anything cached. */
 async function load(run: string): Promise<Load> {
   const cli = join(packageFolder, "dist/cli/main.js");
@@ -72,6 +83,7 @@ async function load(run: string): Promise<Load> {
   const page = await browser.newPage();
   try {
     const { url } = JSON.parse(String(await once(server.stdout, "data")));
+    await browserAtRest();
     const before = { browser: await browserCpuMs(), server: cpuMsOf(server.pid), time: performance.now() };
     await page.goto(`${url}#/run?run=${run}`);
     await page.waitForSelector("table[aria-label=examples] a");

@@ -57,7 +57,10 @@ export const leadsOutside = (folder: string, name: string): boolean =>
   existsSync(join(folder, name)) && !realpathSync(join(folder, name)).startsWith(realpathSync(folder) + sep);
 
 function openRun(id: string, folder: string): OpenRun {
-  const link = Object.values(FILES).find((name) => name !== FILES.checkpoints && leadsOutside(folder, name));
+  // Checkpoints are often moved to a larger disk, and only their steps and scores are shown.
+  const link = [...Object.values(FILES), "diagnoses"].find(
+    (name) => name !== FILES.checkpoints && leadsOutside(folder, name),
+  );
   if (link) throw new UsageError(`${join(folder, link)} is a link to a place outside the run, so it is not shown.`);
   try {
     return { id, folder, manifest: { ...standIn(id, folder), ...readRun(folder).manifest } };

@@ -30,6 +30,12 @@ it("gives the figures of --json", async () => {
   expect(relations[0]).toMatchObject({ name: "tool calls", levels: [{ level: 0, mean: 0 }, { level: 1 }] });
 });
 
+it("pools the runs of one experiment", async () => {
+  await cliJson(["eval", "--model", "large", "--seed", "1"], { cwd, env: (await stockModels()).env });
+  const { repeats, summary } = await api("variance", { run: large.run, pool: "1" });
+  expect([repeats, summary.rollouts, summary.spread.correct.differing.mean]).toEqual([2, 120, 0]);
+});
+
 it("pages, filters and downloads every example once", async () => {
   const pages = await Promise.all(["1", "2"].map((page) => api("examples", { run: large.run, page })));
   expect(pages.map(({ items, hasMore }) => [items.length, hasMore])).toEqual([

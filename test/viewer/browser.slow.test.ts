@@ -4,7 +4,7 @@ import { pathToFileURL } from "node:url";
 import { afterAll, afterEach, beforeAll, expect, it } from "vitest";
 import { formatEstimate } from "../../src/eval/summary-text.js";
 import { hostedModels, tau2Server, tedSample } from "../conversation/support.js";
-import { cli, cliJson } from "../support/cli.js";
+import { cli, cliJson, startCli, until } from "../support/cli.js";
 import { tempFolder } from "../support/folders.js";
 import { eventsOf, lookupFolder } from "../train/support.js";
 import { launchChromium } from "./chromium.js";
@@ -174,7 +174,15 @@ it("follows a training run through a rollback, down to its groups", async () => 
   await page.goto(`${url}#/training`);
   await sees(main(), "Nothing has been trained yet");
   const steep = ["--learning-rate", "0.3", "--warmup-steps", "100", "--steps", "40", "--validate-every", "2"];
-  const result = await cliJson(["train", ...steep, "--max-rollbacks", "0", "--reward", "correct"], { cwd });
+  const { child, output, done } = startCli(
+    ["train", ...steep, "--max-rollbacks", "0", "--reward", "correct", "--json"],
+    { cwd },
+  );
+  await until(() => output.stderr.includes("step  1/40") || child.exitCode !== null);
+  // Holding the run still makes sure that what the page shows is of a run under way.
+  child.kill("SIGSTOP");
+  await sees(table("steps"), "step 1").finally(() => child.kill("SIGCONT"));
+  const result = JSON.parse((await done).stdout);
 
   const [rollback] = eventsOf(cwd, result.run, "rollback");
   const tests = Object.values(result.test).map(({ correct }) => formatEstimate(correct));

@@ -75,7 +75,7 @@ export function Variance({ run, pass, query }: PassProps) {
             {relations.length > 0 && (
               <Section
                 title={`What goes with ${score}`}
-                about={`Mean ${score} at each level of a measure, with 95% intervals. Levels are rounded. This shows no cause.`}
+                about={`Mean ${score} at each level of a measure, with 95% intervals. Levels are rounded, and going together is not causing.`}
               >
                 <div className="charts">
                   {relations.map((relation) => (
