@@ -27,6 +27,7 @@ export { type LoadedRun, loadRun } from "./project/load-run.js";
 export { score } from "./project/score.js";
 export { serve } from "./project/serve.js";
 export type { Options } from "./project/session.js";
+export { track } from "./project/track.js";
 export { train } from "./project/train.js";
 export type { Estimate } from "./runs/format.js";
 export { grader, loadGraders } from "./scorers/graders/load.js";
