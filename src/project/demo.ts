@@ -16,6 +16,8 @@ const RECIPE: Settings = {
   validateEvery: 7,
   learningRate: 2e-4,
   baseline: "turn",
+  // Keeps the whole demo within 4 GB.
+  reuseMegabytes: 1400,
 };
 
 /** `train` on the `email` task, with a generated mailbox and settings that suit a laptop's CPU. */

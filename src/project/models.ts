@@ -123,8 +123,9 @@ async function createEngine(baseModel: string, settings: Settings): Promise<Engi
     const apiKey = process.env.SKYRL_API_KEY?.trim();
     return skyrlEngine(baseModel, { url, apiKey, timeoutSeconds: settings.skyrlTimeout });
   }
-  const { device, precision, threads, gradientCheckpointing, loadIn4bit, microBatchTokens } = settings;
-  return localEngine(baseModel, { device, precision, threads, gradientCheckpointing, loadIn4bit, microBatchTokens });
+  const { device, precision, threads, gradientCheckpointing, loadIn4bit, microBatchTokens, reuseMegabytes } = settings;
+  const memory = { gradientCheckpointing, loadIn4bit, microBatchTokens, reuseMegabytes };
+  return localEngine(baseModel, { device, precision, threads, ...memory });
 }
 
 /** A checkpoint costs what its base model does. */

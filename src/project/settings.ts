@@ -65,6 +65,7 @@ export const engineSettingsShape = {
   gradientCheckpointing: z.boolean().optional().describe("trade time for memory in training"),
   loadIn4bit: z.boolean().optional().describe("quantise the base model; CUDA only"),
   microBatchTokens: count.describe("the most tokens in one training pass"),
+  reuseMegabytes: z.number().nonnegative().describe("memory for what sampling computed and training can use again"),
   maxContext: count.describe("the most tokens in a conversation with an open model"),
   toolFormat: z
     .enum(["auto", ...TOOL_FORMATS])

@@ -10,19 +10,21 @@ from .adapter import new_adapter, read_adapter
 from .channel import Message
 from .errors import UsageError
 from .generation import Generation
-from .hardware import DTYPES, choose_device, fastest_precision, peak_bytes
+from .hardware import DTYPES, choose_device, fastest_precision, free_bytes, peak_bytes
 from .learner import Learner
 from .loading import load_causal_model, load_config
 from .losses import Loss
 from .network import Network
-from .packing import sequence_of
+from .packing import Sequence, sequence_of
 from .projections import Pairs
 from .row_sampler import RowSampler
 from .scoring import Objective, Scorer
+from .tape import Tape
 from .tree_sampler import TreeSampler
 
 # In a narrower model the time goes to overheads, and bf16 would cost accuracy for nothing.
 NARROWEST_FOR_BF16 = 256
+MOST_TAPE_BYTES = 4_000_000_000
 
 
 class Engine:
@@ -43,6 +45,7 @@ class Engine:
             else RowSampler(self.network)
         )
         self._scorer = Scorer(self.network, options.get("microBatchTokens"))
+        self._tape_megabytes: float | None = options.get("reuseMegabytes")
         self._weights: dict[str, Pairs] = {"base": {}}
         self._serial = itertools.count(1)
         self._learner: Learner | None = None
@@ -59,6 +62,7 @@ class Engine:
             "peakMemoryBytes": peak_bytes(self.network.device),
             "samplerTokens": self.sampler.computed_tokens,
             "trainerTokens": self._scorer.computed_tokens,
+            "reusedTokens": self._scorer.recalled_tokens,
         }
 
     def sample(self, request: Message) -> None:
@@ -77,7 +81,7 @@ class Engine:
         self.sampler.add(generation)
 
     def logprobs(self, request: Message) -> Message:
-        return self._score(request["data"], self._pairs(request["weights"]), None)
+        return self._score(self._sequences(request), len(request["data"]), self._pairs(request["weights"]))
 
     def load(self, request: Message) -> str:
         adapter = read_adapter(Path(request["folder"]), self.network.name, self.network.shapes)
@@ -102,11 +106,13 @@ class Engine:
         return self._learner_id
 
     def forward_backward(self, request: Message) -> Message:
-        learner = self._current(request)
+        learner, sequences = self._current(request), self._sequences(request)
+        tape = self.sampler.take_tape(sequences) if isinstance(self.sampler, TreeSampler) else None
         # Training needs the cache's memory, and the step that follows makes its content stale.
         if not self.sampler.busy or self.network.device.type != "cpu":
             self.sampler.release_memory()
-        return self._score(request["data"], learner.pairs, learner.objective(Loss(**request["loss"])))
+        objective = learner.objective(Loss(**request["loss"]))
+        return self._score(sequences, len(request["data"]), learner.pairs, objective, tape)
 
     def optim_step(self, request: Message) -> float | str:
         norm = self._current(request).step(request["learningRate"], request.get("clipNorm"))
@@ -117,22 +123,44 @@ class Engine:
         learner = self._current(request)
         self._snapshot = self._snapshot or f"snapshot-{next(self._serial)}"
         self._weights[self._snapshot] = learner.pairs
+        if self.network.fused and isinstance(self.sampler, TreeSampler):
+            self.sampler.tape = Tape(self._snapshot, self._tape_capacity(), self.network.device)
         return self._snapshot
 
     def save(self, request: Message) -> None:
         self._current(request).save(Path(request["folder"]))
 
-    def _score(self, data: list[Message], pairs: Pairs, objective: Objective | None) -> Message:
-        """Only the scored tokens' log-probabilities travel back."""
+    def _sequences(self, request: Message) -> list[Sequence]:
         sequences = []
-        for index, datum in enumerate(data):
+        for index, datum in enumerate(request["data"]):
             if sequence := sequence_of(index, datum["tokens"], datum["weights"], datum.get("logprobs")):
                 self.network.check_tokens(datum["tokens"])
                 sequences.append(sequence)
+        return sequences
+
+    def _score(
+        self,
+        sequences: list[Sequence],
+        count: int,
+        pairs: Pairs,
+        objective: Objective | None = None,
+        tape: Tape | None = None,
+    ) -> Message:
+        """Only the scored tokens' log-probabilities travel back."""
         self.network.use(pairs)
-        loss, scored = self._scorer.score(sequences, objective)
-        logprobs = [[_portable(value) for value in scored.get(index, [])] for index in range(len(data))]
+        loss, scored = self._scorer.score(sequences, objective, tape)
+        logprobs = [[_portable(value) for value in scored.get(index, [])] for index in range(count)]
         return {"loss": _portable(loss), "logprobs": logprobs}
+
+    def _tape_capacity(self) -> int:
+        network = self.network
+        per_token = sum(projection.shape[0] for projection in network.projections.values()) * network.dtype.itemsize
+        if self._tape_megabytes is not None:
+            return int(self._tape_megabytes * 1e6 / per_token)
+        # A card's memory would hold too small a share of the batches that it trains on.
+        if network.device.type != "cpu":
+            return 0
+        return min(free_bytes(network.device) // 4, MOST_TAPE_BYTES) // per_token
 
     def _pairs(self, weights: str) -> Pairs:
         if weights not in self._weights:
@@ -149,6 +177,8 @@ class Engine:
         if self._snapshot:
             del self._weights[self._snapshot]
         self._snapshot = None
+        if isinstance(self.sampler, TreeSampler):
+            self.sampler.tape = None
 
 
 def _portable(value: float) -> float | str:

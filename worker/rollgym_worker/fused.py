@@ -12,6 +12,7 @@ from torch.utils.checkpoint import checkpoint
 from .attention import attend
 from .plan import Plan
 from .projections import Projection, Site, adaptable_modules
+from .tape import Recall
 
 FAMILY = {"llama", "mistral", "qwen2", "qwen3"}
 SITES = (
@@ -38,14 +39,14 @@ class FusedDecoder:
     def __init__(self, model: Any, project: Callable[[list[Any]], Projection], *, checkpointing: bool) -> None:
         self._decoder = model.model
         self._norm = _Norm(self._decoder.norm, model.dtype)
-        self._layers: list[Callable[..., Tensor]] = []
+        self._checkpointing = checkpointing
+        self._layers: list[_Layer] = []
         self.projections: dict[Site, Projection] = {}
         for index, module in enumerate(self._decoder.layers):
             sites = [tuple(f"model.layers.{index}.{name}" for name in names) for names in SITES]
             projections = [project([model.get_submodule(path) for path in site]) for site in sites]
             self.projections |= zip(sites, projections, strict=True)
-            layer = _Layer(module, projections, model.dtype)
-            self._layers.append(partial(checkpointed, layer) if checkpointing else layer)
+            self._layers.append(_Layer(module, projections, model.dtype))
 
     def hidden(self, plan: Plan, rows: Tensor) -> Tensor:
         # The sum that runs through the layers stays in fp32: most of bf16's error would build up there.
@@ -53,7 +54,12 @@ class FusedDecoder:
         cos, sin = (angles[0, :, None] for angles in self._decoder.rotary_emb(states, plan.positions))
         sin[..., : sin.shape[-1] // 2] *= -1
         for layer in self._layers:
-            states = layer(states, cos, sin, plan=plan, rows=rows if layer is self._layers[-1] else None)
+            last = layer is self._layers[-1]
+            run = partial(layer, cos=cos, sin=sin, plan=plan, rows=rows if last else None)
+            if isinstance(plan.tape, Recall) and plan.tape.whole and not last:
+                states = _Replayed.apply(run, layer.recalled(states.detach(), plan.tape), states, *layer.trained())
+            else:
+                states = checkpointed(run, states) if self._checkpointing else run(states)
         return self._norm(states)
 
 
@@ -72,7 +78,9 @@ class _Layer:
     def __call__(self, states: Tensor, cos: Tensor, sin: Tensor, *, plan: Plan, rows: Tensor | None) -> Tensor:
         """With `rows`, the other tokens only give their keys and values, which is all that the last layer needs."""
         heads, groups, _ = self._heads
-        projected = self._qkv(self._before_attention(states)).view(len(states), -1, self._size)
+        # The last layer is not taped, since its rows differ between sampling and training.
+        project = plan.tape if plan.tape and rows is None else Projection.__call__
+        projected = project(self._qkv, self._before_attention(states)).view(len(states), -1, self._size)
         turning, values = projected.split([heads + groups, groups], 1)
         turning = turning.float()
         if self._head_norms:
@@ -82,9 +90,32 @@ class _Layer:
         attended = attend(plan, self, query, keys, values, self._scale)
         if rows is not None:
             states, attended = states[rows], attended[rows]
-        states = states + self._out(attended)
-        gate_up = self._gate_up(self._before_mlp(states))
-        return states + self._down(_Gate.apply(gate_up) if gate_up.requires_grad else _gate(gate_up))
+        states = states + project(self._out, attended)
+        gate_up = project(self._gate_up, self._before_mlp(states))
+        return states + project(self._down, _Gate.apply(gate_up) if gate_up.requires_grad else _gate(gate_up))
+
+    def recalled(self, states: Tensor, recall: Recall) -> Tensor:
+        return states + recall.outputs(self._out) + recall.outputs(self._down)
+
+    def trained(self) -> list[Tensor]:
+        return [tensor for each in (self._qkv, self._out, self._gate_up, self._down) for tensor in each.pair or ()]
+
+
+class _Replayed(torch.autograd.Function):
+    """A layer whose result is known. It runs just before its backward half, so one layer is in memory at a time."""
+
+    @staticmethod
+    def forward(ctx: Any, run: Callable[[Tensor], Tensor], result: Tensor, states: Tensor, *trained: Tensor) -> Tensor:
+        ctx.save_for_backward(states)
+        ctx.run, ctx.trained = run, trained
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        states = ctx.saved_tensors[0].detach().requires_grad_()
+        with torch.enable_grad():
+            result = ctx.run(states)
+        return None, None, *torch.autograd.grad(result, [states, *ctx.trained], grads)
 
 
 class _Norm:

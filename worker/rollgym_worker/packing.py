@@ -7,6 +7,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from .plan import Branch, Indices, shared_length
+from .tape import ABSENT
 
 
 @dataclass
@@ -20,6 +21,8 @@ class Sequence:
     targets: Indices
     weights: list[float]
     sampled: list[float]
+    # Where each input is on the sampler's tape.
+    taped: Indices
 
 
 def sequence_of(index: int, tokens: list[int], weights: list[float], logprobs: list[float] | None) -> Sequence | None:
@@ -28,7 +31,8 @@ def sequence_of(index: int, tokens: list[int], weights: list[float], logprobs: l
         return None
     ids = np.array(tokens, dtype=np.int64)
     sampled = [logprobs[position] if logprobs else 0.0 for position in scored]
-    return Sequence(index, ids[: scored[-1]], np.array(scored) - 1, ids[scored], [weights[i] for i in scored], sampled)
+    inputs, taped = ids[: scored[-1]], np.full(scored[-1], ABSENT)
+    return Sequence(index, inputs, np.array(scored) - 1, ids[scored], [weights[i] for i in scored], sampled, taped)
 
 
 def in_tree_order(sequences: list[Sequence]) -> list[Sequence]:
@@ -67,10 +71,10 @@ def row_passes(sequences: list[Sequence], budget: int) -> list[list[Sequence]]:
     return passes
 
 
-def as_tree(sequences: list[Sequence]) -> tuple[list[Branch], Indices]:
-    """The branches, and for each scored token the row of the packed pass that predicts it."""
+def as_tree(sequences: list[Sequence]) -> tuple[list[Branch], Indices, Indices]:
+    """The branches; for each scored token, the row of the packed pass that predicts it; and each row's on the tape."""
     branches: list[Branch] = []
-    rows = []
+    rows, taped = [], []
     inputs = keys = sequences[0].inputs[:0]
     size = 0
     for sequence in sequences:
@@ -79,6 +83,7 @@ def as_tree(sequences: list[Sequence]) -> tuple[list[Branch], Indices]:
         keys = np.concatenate([keys[:shared], np.arange(size, size + len(inputs) - shared)])
         if len(inputs) > shared:
             branches.append(Branch(inputs[shared:].tolist(), keys))
+            taped.append(sequence.taped[shared:])
             size += len(inputs) - shared
         rows.append(keys[sequence.positions])
-    return branches, np.concatenate(rows)
+    return branches, np.concatenate(rows), np.concatenate(taped)

@@ -12,6 +12,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from .tape import Recall, Recording
+
 Indices = NDArray[np.int64]
 # Takes a layer and its keys and values for this pass, as [tokens, heads, size]. Gives those that `keys` index.
 Store = Callable[[object, Tensor, Tensor], tuple[Tensor, Tensor]]
@@ -79,6 +81,7 @@ class Plan:
         self.tokens = torch.from_numpy(np.resize(tokens, size)).to(device)[None]
         self.positions = torch.from_numpy(np.resize(np.concatenate(positions), size)).to(device)[None]
         self.store = store
+        self.tape: Recording | Recall | None = None
         self.queries = [tile.queries for tile in tiles]
         keys = np.concatenate([keys for tile in tiles for keys in tile.keys])
         self.keys = torch.from_numpy(keys).to(device).split([tile.width for tile in tiles])

@@ -13,6 +13,8 @@ Pair = tuple[Tensor, Tensor]
 # The paths of the modules that one projection computes.
 Site = tuple[str, ...]
 Pairs = dict[Site, Pair]
+# Outputs that were computed before, and the rows of them that are still to fill.
+Known = tuple[Tensor, Tensor]
 
 # How many of the likeliest tokens get their logit computed again in fp32.
 EXACT_LOGITS = 8
@@ -64,7 +66,7 @@ class Projection:
         # oneDNN otherwise rearranges the weight on every call, which for a few rows costs as much as the product.
         self._packed = torch.ops.mkldnn._reorder_linear_weight(self.weight, 64) if prepack and plain else None
 
-    def __call__(self, inputs: Tensor) -> Tensor:
+    def __call__(self, inputs: Tensor, known: Known | None = None) -> Tensor:
         rows = inputs if inputs.dim() == 2 else inputs.reshape(-1, inputs.shape[-1])
         if rows.dtype != self.dtype:
             rows = rows.to(self.dtype)
@@ -73,7 +75,7 @@ class Projection:
             if self.pair:
                 outputs = outputs + functional.linear(functional.linear(rows, self.pair[0]), self.pair[1])
         elif self.pair and torch.is_grad_enabled():
-            outputs = _AdaptedProduct.apply(rows, *self.pair, self)
+            outputs = _AdaptedProduct.apply(rows, *self.pair, self, known)
         elif self.pair:
             outputs = self.product(rows, functional.linear(functional.linear(rows, self.pair[0]), self.pair[1]))
         elif rows.requires_grad:
@@ -95,19 +97,26 @@ class Projection:
 
 class _AdaptedProduct(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, rows: Tensor, down: Tensor, up: Tensor, projection: Projection) -> Tensor:
+    def forward(
+        ctx: Any, rows: Tensor, down: Tensor, up: Tensor, projection: Projection, known: Known | None
+    ) -> Tensor:
         narrow = functional.linear(rows, down)
         ctx.save_for_backward(rows, narrow, down, up)
         ctx.weight = projection.weight
-        return projection.product(rows, functional.linear(narrow, up))
+        if known is None:
+            return projection.product(rows, functional.linear(narrow, up))
+        outputs, missing = known
+        if len(missing):
+            outputs.index_copy_(0, missing, projection.product(rows[missing], functional.linear(narrow[missing], up)))
+        return outputs
 
     @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, Tensor, Tensor, None]:
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         rows, narrow, down, up = ctx.saved_tensors
         grad = grads[0].contiguous()
         grad_narrow = grad @ up
         grad_rows = (grad_narrow @ down).addmm_(grad, ctx.weight) if ctx.needs_input_grad[0] else None
-        return grad_rows, grad_narrow.T @ rows, (narrow.T @ grad).T, None
+        return grad_rows, grad_narrow.T @ rows, (narrow.T @ grad).T, None, None
 
 
 def head_logits(head: Projection, hidden: Tensor) -> Tensor:
@@ -124,7 +133,8 @@ def head_logits(head: Projection, hidden: Tensor) -> Tensor:
 
 
 def can_prepack(device: torch.device, dtype: torch.dtype) -> bool:
-    if device.type != "cpu" or not torch.backends.mkldnn.is_available():
+    """Not in fp32, where it speeds only passes of a few rows, by about a quarter, for twice the weights' memory."""
+    if device.type != "cpu" or dtype == torch.float32 or not torch.backends.mkldnn.is_available():
         return False
     on_x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-    return on_x86 and (dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    return on_x86 and torch.ops.mkldnn._is_mkldnn_bf16_supported()

@@ -15,6 +15,7 @@ from .losses import Loss
 from .network import Network
 from .packing import Sequence, as_tree, in_tree_order, row_passes, tree_passes
 from .plan import Indices, Plan
+from .tape import ABSENT, Tape
 
 # What a pass may keep for its backward half on a CPU, where larger passes are no faster.
 CPU_PASS_BYTES = 850_000_000
@@ -35,8 +36,11 @@ class Scorer:
         self.network = network
         self.budget = budget
         self.computed_tokens = 0
+        self.recalled_tokens = 0
 
-    def score(self, sequences: list[Sequence], objective: Objective | None) -> tuple[float, dict[int, list[float]]]:
+    def score(
+        self, sequences: list[Sequence], objective: Objective | None, tape: Tape | None
+    ) -> tuple[float, dict[int, list[float]]]:
         """The summed loss, and the log-probabilities of each sequence's scored tokens by its index."""
         total = 0.0
         logprobs: dict[int, list[float]] = {}
@@ -45,7 +49,7 @@ class Scorer:
             batch = passes.popleft()
             try:
                 with torch.set_grad_enabled(objective is not None):
-                    loss, values, gradients = self._run(batch, objective)
+                    loss, values, gradients = self._run(batch, objective, tape)
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
@@ -65,17 +69,19 @@ class Scorer:
         if not sequences:
             return deque()
         # With no room beside the longest sequence, a long shared prompt would be computed again for every rollout.
-        budget = self.budget or max(self._fitting_tokens(), max(len(each.inputs) for each in sequences) * 5 // 4)
+        least = max(len(each.inputs) for each in sequences) * 5 // 4
+        replayed = all(ABSENT not in each.taped for each in sequences)
+        budget = self.budget or max(self._fitting_tokens(by_layer=replayed or self.network.checkpointing), least)
         if self.network.packs_trees:
             return deque(tree_passes(in_tree_order(sequences), budget))
         return deque(row_passes(sequences, budget))
 
-    def _fitting_tokens(self) -> int:
+    def _fitting_tokens(self, *, by_layer: bool) -> int:
         network = self.network
         # A layer keeps about one value for each input and output of its projections.
         values = sum(sum(projection.shape) for projection in network.projections.values())
         per_token = values * network.dtype.itemsize * 5 // 4 if network.fused else values * (network.dtype.itemsize + 1)
-        if network.checkpointing:
+        if by_layer:
             layers = network.config.num_hidden_layers
             per_token = 2 * per_token // layers + 4 * layers * network.config.hidden_size
         room = free_bytes(network.device) * 6 // 10
@@ -99,9 +105,11 @@ class Scorer:
         if size == 1:
             raise FatalError("There is no memory left for even one token. Use a smaller model.")
 
-    def _run(self, batch: list[Sequence], objective: Objective | None) -> tuple[float, Tensor, tuple[Tensor, ...]]:
+    def _run(
+        self, batch: list[Sequence], objective: Objective | None, tape: Tape | None
+    ) -> tuple[float, Tensor, tuple[Tensor, ...]]:
         device = self.network.device
-        hidden, row_of_token = self._hidden(batch)
+        hidden, row_of_token = self._hidden(batch, tape)
         targets = torch.from_numpy(np.concatenate([sequence.targets for sequence in batch])).to(device)
         weights = torch.tensor([weight for each in batch for weight in each.weights], dtype=torch.float32).to(device)
         sampled = torch.tensor([value for each in batch for value in each.sampled], dtype=torch.float32).to(device)
@@ -125,14 +133,19 @@ class Scorer:
         gradients = torch.autograd.grad(hidden, objective.parameters, torch.cat(hidden_grads), materialize_grads=True)
         return total, logprobs.cpu(), gradients
 
-    def _hidden(self, batch: list[Sequence]) -> tuple[Tensor, Indices]:
+    def _hidden(self, batch: list[Sequence], tape: Tape | None) -> tuple[Tensor, Indices]:
         """The hidden states that predict a scored token, and which of them each scored token reads."""
         network = self.network
         if network.packs_trees:
-            branches, rows = as_tree(batch)
+            branches, rows, taped = as_tree(batch)
             needed, row_of_token = np.unique(rows, return_inverse=True)
-            self.computed_tokens += sum(len(branch.tokens) for branch in branches)
-            return network.tree_hidden(Plan(branches, network.device), needed), row_of_token
+            plan = Plan(branches, network.device)
+            recalled = int(np.count_nonzero(taped != ABSENT))
+            if tape and recalled:
+                plan.tape = tape.recall(np.resize(taped, plan.tokens.numel()))
+            self.computed_tokens += plan.length
+            self.recalled_tokens += recalled
+            return network.tree_hidden(plan, needed), row_of_token
         # Padding comes after the real tokens, so it cannot affect them and needs no mask.
         tokens = pad_sequence([torch.from_numpy(sequence.inputs) for sequence in batch], batch_first=True)
         rows = np.concatenate([row * tokens.shape[1] + each.positions for row, each in enumerate(batch)])

@@ -13,8 +13,10 @@ from .generation import Generation, extend
 from .guesser import Guesser
 from .hardware import free_bytes, release_cached_memory
 from .network import Network
+from .packing import Sequence
 from .plan import Branch, Indices, Plan, common_size
 from .prefix_cache import Node, PrefixCache
+from .tape import Recording, Tape
 
 CPU_CACHE_BYTES = 900_000_000
 MOST_CACHED_TOKENS = 1_000_000
@@ -53,6 +55,7 @@ class TreeSampler:
         self._prompt_tokens_a_step = 512 if network.device.type == "cpu" else 4096
         self._most_running = MOST_RUNNING
         self.computed_tokens = 0
+        self.tape: Tape | None = None
 
     @property
     def busy(self) -> bool:
@@ -69,7 +72,16 @@ class TreeSampler:
     def release_memory(self) -> None:
         """Drops the cache. Requests in flight compute their prefixes again."""
         self._waiting[:0] = [running.generation for running in self._running]
-        self._running, self._cache = [], None
+        self._running, self._cache, self.tape = [], None, None
+
+    def take_tape(self, sequences: list[Sequence]) -> Tape | None:
+        """Hands the tape over, and notes in each sequence where its tokens are on it."""
+        tape, self.tape = self.tape, None
+        if not tape or not self._cache:
+            return None
+        for sequence in sequences:
+            sequence.taped = np.array(tape.rows(self._cache.root(tape.weights), sequence.inputs.tolist()))
+        return tape
 
     def step(self) -> list[Generation]:
         """One pass through the model. Gives the generations that have ended."""
@@ -128,7 +140,13 @@ class TreeSampler:
         plan = Plan(branches, device, partial(cache.store, torch.tensor([node.slot for node in nodes], device=device)))
         row_of = {node: row for row, node in enumerate(nodes)}
         rows, shared = np.unique([row_of[node] for node in wanted] or [0], return_inverse=True)
+        # Greedy replies are for validation, and nobody trains on them.
+        drawn = any(run.generation.temperature for run in runs)
+        tape = self.tape if self.tape and drawn and self.tape.weights == runs[0].generation.weights else None
+        plan.tape = recording = Recording() if tape and tape.has_room(len(nodes)) else None
         hidden = self._network.tree_hidden(plan, np.resize(rows, common_size(len(rows))))
+        if tape and recording:
+            tape.add(nodes, recording)
         for node in nodes:
             node.computed = True
         self.computed_tokens += len(nodes)

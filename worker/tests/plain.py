@@ -154,6 +154,20 @@ def episodes(model, seed=0, prompt=110):
     return data
 
 
+def sampled_episodes(engine, weights):
+    """Two groups of three, each of two turns with a tool result between them, as the engine itself samples them."""
+    chance = random.Random(0)
+    prompts = [[chance.randrange(VOCABULARY) for _ in range(12)] for _ in range(2)]
+    data = [{"tokens": list(prompts[index % 2]), "weights": [0] * 12, "logprobs": [0] * 12} for index in range(6)]
+    for _ in range(2):
+        replies = sample_all(engine, [{"weights": weights, "prompt": list(datum["tokens"])} for datum in data])
+        for datum, reply in zip(data, replies, strict=True):
+            datum["tokens"] += reply.tokens + [chance.randrange(VOCABULARY) for _ in range(5)]
+            datum["weights"] += [chance.uniform(-1, 1)] * len(reply.tokens) + [0] * 5
+            datum["logprobs"] += reply.logprobs + [0] * 5
+    return data
+
+
 def sample_all(engine, requests):
     for index, request in enumerate(requests):
         engine.sample(

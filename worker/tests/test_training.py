@@ -21,10 +21,10 @@ def backward(engine, learner, data, loss="ppo"):
 
 
 class Training(unittest.TestCase):
-    def assert_plain(self, architecture, engine, loss="ppo", tolerance=1e-4):
+    def assert_plain(self, architecture, engine, loss="ppo", tolerance=1e-4, sampled=False):
         adapter = plain.peft_adapter(architecture)
         model, learner = plain.plain_model(architecture, adapter), plain.learner_on(engine, adapter)
-        data = plain.episodes(model)
+        data = plain.sampled_episodes(engine, engine.snapshot(learner)) if sampled else plain.episodes(model)
         total, logprobs, gradients = plain.plain_backward(model, data, loss)
         result = backward(engine, learner, data, loss)
         assert_close(result["logprobs"], logprobs, atol=tolerance, rtol=0)
@@ -75,6 +75,34 @@ class Training(unittest.TestCase):
             if any(datum["weights"][end:])
         }
         self.assertEqual(engine.info({})["trainerTokens"], len(needed))
+
+    def test_reusing_what_sampling_computed_gives_the_plain_gradients(self):
+        cases = [
+            ("llama", {}, "all"),
+            ("qwen3", {"microBatchTokens": 30}, "all"),
+            ("qwen2", {"reuseMegabytes": 0.12}, "some"),
+            ("qwen3", {"reuseMegabytes": 0.12, "gradientCheckpointing": True}, "some"),
+            ("llama", {"cacheTokens": 45}, "some"),
+            ("llama", {"reuseMegabytes": 0}, "none"),
+            ("qwen3", {"precision": "bf16"}, "all"),
+        ]
+        for architecture, options, share in cases:
+            with self.subTest(architecture, **options):
+                engine = plain.engine_for(architecture, **options)
+                tolerance = 0.1 if "precision" in options else 1e-4
+                self.assert_plain(architecture, engine, "cispo", tolerance, sampled=True)
+                reused, trained = (engine.info({})[name] for name in ("reusedTokens", "trainerTokens"))
+                self.assertEqual("all" if reused == trained else "some" if reused else "none", share)
+
+    def test_nothing_is_reused_from_before_an_update(self):
+        engine = plain.engine_for("llama")
+        learner = plain.learner_on(engine, plain.peft_adapter("llama"))
+        backward(engine, learner, plain.sampled_episodes(engine, engine.snapshot(learner)))
+        data = plain.sampled_episodes(engine, engine.snapshot(learner))
+        engine.optim_step({**learner, "learningRate": 0.01})
+        before = engine.info({})["reusedTokens"]
+        backward(engine, learner, data)
+        self.assertEqual(engine.info({})["reusedTokens"], before)
 
     def test_running_out_of_memory_shrinks_the_pass_and_counts_nothing_twice(self):
         engine = plain.engine_for("llama")

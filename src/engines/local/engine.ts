@@ -15,6 +15,8 @@ export interface LocalEngineOptions {
   loadIn4bit?: boolean;
   /** The most tokens in one training pass. Unless set, what fits; it shrinks when memory runs out. */
   microBatchTokens?: number;
+  /** Memory for what sampling computed and training can use again. Unless set, up to 4,000 on a CPU and 0 on a GPU. */
+  reuseMegabytes?: number;
   /** How many tokens' keys and values are kept. Unless set, what fits. */
   cacheTokens?: number;
   /** How long the worker may show no sign of life. 120 unless set. */
@@ -34,6 +36,8 @@ export interface EngineInfo {
   samplerTokens: number;
   /** The same for `forwardBackward` and `logprobs`. */
   trainerTokens: number;
+  /** Those of the trainer's tokens whose forward half came from sampling. */
+  reusedTokens: number;
   pid: number | undefined;
 }
 
@@ -52,6 +56,7 @@ export function localEngine(model: string, options: LocalEngineOptions = {}): Lo
   for (const name of ["threads", "microBatchTokens", "cacheTokens"] as const) {
     check(isCount(options[name] ?? 1), `${name} must be a whole number above 0, not ${options[name]}.`);
   }
+  check((options.reuseMegabytes ?? 0) >= 0, `reuseMegabytes must be 0 or more, not ${options.reuseMegabytes}.`);
   const worker = new Worker({ ...options, model });
   return {
     async sample(request) {
