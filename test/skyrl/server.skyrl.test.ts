@@ -64,8 +64,6 @@ async function step(learner, data, options, loss = CROSS_ENTROPY) {
   return (await learner.optimStep(options)).gradNorm;
 }
 
-engineContract("SkyRL on JAX", connect);
-
 test("gradient norms, clipping, Adam and the downloaded adapter agree with the local engine", async () => {
   const [remote, local] = [connect(), localEngine(tinyModel(), { precision: "fp32", threads: 1 })].map(closedAfterTest);
   const [start, end] = [tempFolder(), tempFolder()];
@@ -97,6 +95,8 @@ test("gradient norms, clipping, Adam and the downloaded adapter agree with the l
   await theirs.save(end);
   expect(await logprobsOf(local, local.load(end))).toEqual(near(await logprobsOf(remote, theirs.snapshot())));
 });
+
+engineContract("SkyRL on JAX", connect);
 
 test("reward rises in a short training run, and the local engine runs the result", async () => {
   const cwd = tempFolder({ "task.ts": COLOR_TASK, "config.yaml": CONFIG });
