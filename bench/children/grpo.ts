@@ -1,0 +1,52 @@
+// Our side of a GRPO step: the product's engine and update, on a workload's token ids.
+import { readFileSync } from "node:fs";
+import type { Trace } from "../../src/core/rollout.js";
+import type { ScoredGroup, ScoredRollout } from "../../src/core/scorer.js";
+import { localEngine } from "../../src/engines/local/engine.js";
+import { grpoUpdate } from "../../src/train/grpo.js";
+import { trainSettings } from "../../src/train/settings.js";
+import type { Episode, Workload } from "../workload.js";
+
+const { model, precision, rank, rolloutsPerGroup, steps }: Workload = JSON.parse(readFileSync("workload.json", "utf8"));
+const engine = localEngine(model, { precision, device: "cpu" });
+const learner = await engine.open({ rank, seed: 0 });
+let seed = 0;
+
+async function play({ turns, reward }: Episode, index: number, weights: string): Promise<ScoredRollout> {
+  const traces: Trace[] = [];
+  let history: number[] = [];
+  for (const { context, reply } of turns) {
+    const prompt = history.concat(context);
+    const request = { weights, prompt, stop: [], maxTokens: reply.length, temperature: 1, seed: seed++ };
+    const { tokens: sampled, logprobs, finish, computeMs: latencyMs } = await engine.sample(request);
+    history = prompt.concat(sampled);
+    const usage = { inputTokens: prompt.length, outputTokens: sampled.length };
+    const tokens = { prompt, sampled, logprobs, historyBreak: false };
+    const message = { role: "assistant", content: "" } as const;
+    traces.push({ request: { messages: [] }, reply: { message, finish, usage, latencyMs, tokens } });
+  }
+  return {
+    rollout: {
+      ...{ id: String(index), exampleId: "", trial: index, seed, model, messages: [], tools: [], calls: [] },
+      ...{ answer: "", stop: "answered", state: null, durationMs: 0, traces },
+    },
+    scores: { reward: { value: reward, version: "1" } },
+    calls: [],
+  };
+}
+
+const [seconds, tokens]: [number[], number[]] = [[], []];
+for (const episodes of steps) {
+  const started = performance.now();
+  const weights = await learner.snapshot();
+  const members = await Promise.all(episodes.map((episode, index) => play(episode, index, weights)));
+  const groups: ScoredGroup[] = [];
+  while (members.length > 0)
+    groups.push({ example: { id: "", row: {} }, members: members.splice(0, rolloutsPerGroup) });
+  const settings = trainSettings.parse({ loss: "ppo" });
+  const { metrics } = await grpoUpdate(groups, { engine, learner, settings, learningRate: 1e-5 });
+  seconds.push((performance.now() - started) / 1000);
+  tokens.push(metrics.trainedTokens ?? 0);
+}
+await engine.close();
+console.log(JSON.stringify({ seconds, tokens }));
