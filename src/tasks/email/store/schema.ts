@@ -10,6 +10,7 @@ const APPLICATION_ID = 0x72676d6c; // "rgml"
  * A `text` is a sender, subject and body. A `mail` is one sending of a text: a date and recipients. A `copy` is a
  * Message-ID for a mail; one mail filed in three folders often has three. Mails are indexed, twice: word for word, and
  * stemmed. Both indexes hold a token for each address on the mail, so that a search of one inbox never visits another's.
+ * Such a search skips through the keywords' lists, which small index pages make quicker.
  */
 const SCHEMA = `
 CREATE TABLE texts (id INTEGER PRIMARY KEY, hash TEXT NOT NULL UNIQUE, sender TEXT NOT NULL, subject TEXT NOT NULL, body TEXT NOT NULL);
@@ -23,6 +24,7 @@ CREATE VIEW indexed (id, subject, body, people) AS
 CREATE VIRTUAL TABLE words USING fts5 (subject, body, people, content = indexed, content_rowid = id, columnsize = 0);
 CREATE VIRTUAL TABLE stems USING fts5 (subject, body, people, content = indexed, content_rowid = id, tokenize = 'porter unicode61');
 INSERT INTO words (words, rank) VALUES ('hashsize', 16000000);
+INSERT INTO words (words, rank) VALUES ('pgsz', 500);
 INSERT INTO stems (stems, rank) VALUES ('hashsize', 16000000);
 PRAGMA application_id = ${APPLICATION_ID};
 PRAGMA user_version = ${VERSION};

@@ -29,6 +29,8 @@ const BATCH_CHARACTERS = 24_000_000;
 
 export function openMailWriter(path: string): MailWriter {
   const sqlite = openStoreFile(path, "write");
+  const lastMail = () => idOf(sqlite, "SELECT max(id) AS id FROM mails") ?? 0;
+  const mailsBefore = lastMail();
   let batch: { lastMail: number; characters: number } | undefined;
   const guarded = <T>(action: () => T): T => {
     try {
@@ -40,7 +42,7 @@ export function openMailWriter(path: string): MailWriter {
   };
   const begin = () => {
     sqlite.exec("BEGIN IMMEDIATE");
-    return { lastMail: idOf(sqlite, "SELECT max(id) AS id FROM mails") ?? 0, characters: 0 };
+    return { lastMail: lastMail(), characters: 0 };
   };
   const commit = () => {
     if (!batch) return;
@@ -66,6 +68,9 @@ export function openMailWriter(path: string): MailWriter {
     close() {
       try {
         guarded(commit);
+        // One segment is searched a third faster. Merging rewrites the whole index, so a small addition does not.
+        if (lastMail() > mailsBefore * 1.25)
+          guarded(() => sqlite.exec("INSERT INTO words (words) VALUES ('optimize')"));
       } finally {
         sqlite.close();
       }
