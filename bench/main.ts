@@ -14,11 +14,12 @@ import { importJob } from "./jobs/import.js";
 import { passJob } from "./jobs/pass.js";
 import { searchJob } from "./jobs/search.js";
 import { startupJob } from "./jobs/startup.js";
+import { viewerJob } from "./jobs/viewer.js";
 import { PROMPTFOO_VERSION, TRL_VERSION } from "./peers.js";
 
 const JOBS: Record<string, Job> = {
   ...{ step: grpoJob(1), turns: grpoJob(3), demo: demoJob, pass: passJob },
-  ...{ eval: evalJob, startup: startupJob, import: importJob, search: searchJob },
+  ...{ eval: evalJob, startup: startupJob, import: importJob, search: searchJob, viewer: viewerJob },
 };
 
 const command = new Command("npm run bench --")

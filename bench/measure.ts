@@ -49,11 +49,14 @@ export async function measure(command: string[], cwd: string, env: NodeJS.Proces
   return { seconds, cpuSeconds: user + system, megabytes: (sum([kilobytes, ...others]) * 1024) / 1e6, stdout };
 }
 
+export const peakKilobytes = (pid: string): number =>
+  Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]);
+
 function notePeaks(parent: string, peaks: Map<string, number>): void {
   try {
     for (const pid of readFileSync(`/proc/${parent}/task/${parent}/children`, "utf8").match(/\d+/g) ?? []) {
-      const peak = /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1];
-      if (peak) peaks.set(pid, Number(peak));
+      // A process that is ending has no figure.
+      peaks.set(pid, peakKilobytes(pid) || (peaks.get(pid) ?? 0));
       notePeaks(pid, peaks);
     }
   } catch {

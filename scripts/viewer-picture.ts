@@ -1,4 +1,4 @@
-// Takes the README's picture of a run's training curves: `npx jiti bench/viewer-picture.ts <run or its folder>`.
+// Takes the README's picture of a run's training curves: `npx jiti scripts/viewer-picture.ts <run or its folder>`.
 import { join } from "node:path";
 import { findRun } from "../src/runs/folder.js";
 import { startViewer } from "../src/server/server.js";

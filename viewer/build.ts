@@ -3,19 +3,20 @@ import { createHash } from "node:crypto";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { relative, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
+import type { Plugin } from "vite";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
-const inRoot = (path) => resolve(root, path);
+const inRoot = (path: string): string => resolve(root, path);
 const STAMP = inRoot("dist/viewer/.inputs.json");
-const FIXED = ["package-lock.json", "viewer/build.mjs", "dist/viewer/app.js", "dist/viewer/app.css"];
+const FIXED = ["package-lock.json", "viewer/build.ts", "dist/viewer/app.js", "dist/viewer/app.css"];
 
-function digest(files) {
+function digest(files: string[]): string {
   const hash = createHash("sha256");
   for (const file of files) hash.update(existsSync(inRoot(file)) ? readFileSync(inRoot(file)) : "missing");
   return hash.digest("hex");
 }
 
-function isFresh() {
+function isFresh(): boolean {
   try {
     const { files, hash } = JSON.parse(readFileSync(STAMP, "utf8"));
     return digest(files) === hash;
@@ -29,7 +30,7 @@ if (!isFresh()) {
   process.env.NODE_ENV = "production";
   const { build } = await import("vite");
   const files = [...FIXED];
-  const listInputs = {
+  const listInputs: Plugin = {
     name: "list-inputs",
     buildEnd() {
       const sources = [...this.getModuleIds()].filter((id) => !id.includes("node_modules") && !id.startsWith("\0"));
