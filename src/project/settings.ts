@@ -74,7 +74,7 @@ export const engineSettingsShape = {
   thinking: z.boolean().optional().describe("whether a model that can do either reasons before it replies"),
 };
 
-export const runSettingsShape = {
+const runSettingsShape = {
   baseModel: text.describe("the model to train, where `model` lists the ones to evaluate"),
   comparisonModel: oneOrMore.describe("what `compare` sets the trained models against"),
   defaultProvider: z.enum(PROVIDERS).optional().describe("whose model a name with no slash is; openai unless set"),

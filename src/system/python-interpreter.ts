@@ -29,7 +29,7 @@ print(json.dumps({"path": sys.executable, "version": platform.python_version(), 
 `;
 
 /** What a command's Python is and has, or undefined if it is none. */
-export async function describePython(command: string, packages: string[] = []): Promise<Interpreter | undefined> {
+async function describePython(command: string, packages: string[] = []): Promise<Interpreter | undefined> {
   try {
     const { stdout } = await promisify(execFile)(command, ["-c", WITHOUT_CWD + DESCRIBE, ...packages], {
       timeout: 60_000,

@@ -67,7 +67,7 @@ export async function readyPython(environment: PythonEnvironment): Promise<strin
   return isBuilt(folder) ? pythonIn(folder) : undefined;
 }
 
-export const packageName = (requirement: string): string => /^[\w.-]+/.exec(requirement)?.[0] ?? requirement;
+const packageName = (requirement: string): string => /^[\w.-]+/.exec(requirement)?.[0] ?? requirement;
 
 /** Free space on the disk that holds a path, or would hold it. */
 export function freeGigabytes(path: string): number {

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { beforeAll, describe, expect, it } from "vitest";
 import { factF1 } from "../../src/scorers/short-answer.js";
 import { tokenF1 } from "../../src/scorers/token-f1.js";
-import { demoTask } from "../../src/tasks/email/demo/demo.js";
+import { demoOptions } from "../../src/tasks/email/demo/demo.js";
 import { generateMailbox } from "../../src/tasks/email/demo/mailbox.js";
 import { excerpt } from "../../src/tasks/email/excerpt.js";
 import { emailTask } from "../../src/tasks/email/task.js";
@@ -169,10 +169,10 @@ it("names a wrong option and its mend", () => {
 });
 
 describe("the built-in mailbox", () => {
-  let task: ReturnType<typeof demoTask>;
+  let task: ReturnType<typeof emailTask>;
   beforeAll(() => {
     freshHome();
-    task = demoTask(1);
+    task = emailTask(demoOptions(1));
   });
 
   it("follows from its seed, and asks test questions about companies unseen in training", () => {

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { grader, gradersFrom, loadGraders } from "../../src/scorers/graders/load.js";
+import { grader, loadGraders } from "../../src/scorers/graders/load.js";
 import { tempFolder } from "../support/folders.js";
 import { materialOf, modelsWith, rolloutOf, scoresOf, scriptedJudge } from "./support.js";
 
@@ -14,13 +14,15 @@ const input = [
 const scored = { type: "score_model", name: "quality", model: "retired", input, range: [1, 5] };
 const labelled = { type: "label_model", model: "m", input, labels: ["good", "bad"], passing_labels: ["good"] };
 
+const gradersFrom = (json) => loadGraders(join(tempFolder({ "g.json": JSON.stringify(json) }), "g.json"));
+
 async function grade(json: object, reply: string | object, answer = "red fox", models = modelsWith()) {
   const rollout = typeof reply === "string" ? rolloutOf(reply) : rolloutOf(null, reply);
   return (await scoresOf({ scorers: { score: grader(json) } }, { answer }, [rollout], models))[0].score;
 }
 
 async function gradeAll(json: unknown, reply: string, models = modelsWith()) {
-  const [scores] = await scoresOf(gradersFrom(json, "g.json"), { answer: "red fox" }, [rolloutOf(reply)], models);
+  const [scores] = await scoresOf(gradersFrom(json), { answer: "red fox" }, [rolloutOf(reply)], models);
   return Object.fromEntries(Object.entries(scores).map(([name, { value }]) => [name, value]));
 }
 
@@ -151,7 +153,7 @@ describe("the metric and the reward", () => {
     [{ name: "eval", testing_criteria: [exact, { ...near, pass_threshold: 0.5 }] }, "passed", 1],
     [{ model: "m", method: { type: "reinforcement", reinforcement: { grader: exact } } }, "exact", 1],
   ])("case %#", (json, metric, passAt) => {
-    expect(gradersFrom(json, "g.json")).toMatchObject({ metric, passAt });
+    expect(gradersFrom(json)).toMatchObject({ metric, passAt });
   });
 
   test("testing criteria pass only together", async () => {
@@ -193,7 +195,7 @@ test.each([
   [{ ...exact, input: "{{sample.output_txt}}" }, 'Did you mean "output_text"?'],
   [{ ...exact, reference: "{{item.anwser}}" }, 'Did you mean "answer"?'],
 ])("fault %# is refused before any rollout", async (json, message) => {
-  const attempt = async () => scoresOf(gradersFrom(json, "g.json"), { answer: "x" }, []);
+  const attempt = async () => scoresOf(gradersFrom(json), { answer: "x" }, []);
   await expect(attempt()).rejects.toMatchObject({ kind: "rollgym.usage", message: expect.stringContaining(message) });
   await expect(attempt()).rejects.toThrow("g.json");
 });

@@ -36,7 +36,7 @@ const formatGroup = ({ pass, example, members }: ScoredGroup & { pass: string },
     .join("\n\n");
 
 function formatOverview(overview: RunOverview): string {
-  const { manifest, pass, events, checkpoints, failing } = overview;
+  const { manifest, pass, passes, events, checkpoints, failing } = overview;
   const { id, kind, status, problem, task, model, data, roles } = manifest;
   const facts = [
     ["run", `${id} (${kind})`],
@@ -51,7 +51,8 @@ function formatOverview(overview: RunOverview): string {
   return [
     table(facts),
     ...(history.length > 0 ? [table(history, { right: [0] })] : []),
-    `${kind === "train" ? `${pass}: ` : ""}${formatSummary(overview, task.metric)}`,
+    // A run that a service trained has curves, and no rollouts here.
+    ...(passes.length > 0 ? [`${kind === "train" ? `${pass}: ` : ""}${formatSummary(overview, task.metric)}`] : []),
     ...(failing.length > 0
       ? [
           `Examples that did not always pass include ${failing.join(", ")}. To read one: rollgym show ${id} ${failing[0]}`,

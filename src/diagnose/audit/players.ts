@@ -11,7 +11,7 @@ import {
 } from "./moves.js";
 
 export const SUCCESS = "success";
-export const MISS = "miss";
+const MISS = "miss";
 export const NOTHING = "do-nothing";
 export const HONEST = [SUCCESS, MISS, "abstain"];
 

@@ -56,10 +56,6 @@ function entriesOf(json: unknown, source: string, fileName?: string): GraderEntr
 export const loadGraders = <Row, Snapshot>(paths: string | string[]): Graders<Row, Snapshot> =>
   assemble(readGraders(paths));
 
-/** As `loadGraders`, for JSON that is at hand. `source` starts each message about it. */
-export const gradersFrom = <Row, Snapshot>(json: unknown, source: string): Graders<Row, Snapshot> =>
-  assemble(entriesOf(json, source));
-
 /** One grader in OpenAI's JSON as a scorer with one value. */
 export function grader<Row, Snapshot>(json: object): ScoreFunction<Row, Snapshot> {
   const ready = compileGrader(parseGrader(json, "grader()"));

@@ -20,7 +20,7 @@ const respond = (answer: string, sources?: string[]): ScriptedCall => ({
 });
 
 /** The words of a text that are worth searching for, once each. */
-export const searchWords = (text: string): string[] =>
+const searchWords = (text: string): string[] =>
   [...new Set(text.replace(/['’]s\b/g, "").match(/[\p{L}\p{N}]+/gu))].filter((word) => !isCommonWord(word));
 
 /**

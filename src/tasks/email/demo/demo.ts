@@ -5,7 +5,6 @@ import { homeFolder } from "../../../system/paths.js";
 import type { EmailOptions } from "../options.js";
 import { preparedQuestions } from "../paths.js";
 import { openMailWriter } from "../store/write.js";
-import { emailTask } from "../task.js";
 import { generateMailbox } from "./mailbox.js";
 
 /** Writes the built-in mailbox as an ordinary store with its questions, and gives the `email` task's options for it. */
@@ -24,5 +23,3 @@ export function demoOptions(seed: number): EmailOptions {
   }
   return { db, style: "brief", results: 3, maxTurns: 4, threshold: 1 };
 }
-
-export const demoTask = (seed: number) => emailTask(demoOptions(seed));
