@@ -6,6 +6,8 @@ import { table } from "../system/table.js";
 import type { DryRunResult } from "./dry-run.js";
 import type { TrainResult } from "./train.js";
 
+const NO_GAIN = "No step did better on validation than step 0, so the trained model is the one that RL began with.";
+
 export function formatTrainResult(result: TrainResult): string {
   const { run, steps, best, metric, test, validation, alarms, ended, gain } = result;
   const lines = [`Run ${run}: ${counted(steps, "step")}, best on validation at step ${best}.`];
@@ -27,7 +29,7 @@ export function formatTrainResult(result: TrainResult): string {
       ? "On the test split, with 95% intervals:"
       : "There is no test split. These scores picked the checkpoint, so they flatter it:",
     table([["", ...columns.map(([title]) => title)], ...rows], { indent: "  " }),
-    ...(gain ? ["", `RL changed ${metric} by ${formatDifference(gain)}.`] : []),
+    ...(gain && steps > 0 ? ["", best === 0 ? NO_GAIN : `RL changed ${metric} by ${formatDifference(gain)}.`] : []),
     "",
     `Use it as run/${run}: \`rollgym serve run/${run}\`. See more with \`rollgym view\`.`,
   );
