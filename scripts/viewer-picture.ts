@@ -1,4 +1,4 @@
-// Takes the README's picture of a run's training curves: `npx jiti scripts/viewer-picture.ts <run or its folder>`.
+// Takes a picture of a run's training curves for the docs: `npx jiti scripts/viewer-picture.ts <run> [name]`.
 import { join } from "node:path";
 import { findRun } from "../src/runs/folder.js";
 import { startViewer } from "../src/server/server.js";
@@ -18,7 +18,7 @@ try {
   const first = await page.locator(".tiles, section").first().boundingBox();
   const last = await page.locator("section:has(.charts)").nth(1).boundingBox();
   if (!first || !last) throw new Error(`Run ${run.id} has no curves.`);
-  const path = join(packageFolder, "docs/images/training.png");
+  const path = join(packageFolder, `docs/images/${process.argv[3] ?? "training"}.png`);
   const clip = { x: 0, y: first.y - MARGIN, width: WIDTH, height: last.y + last.height - first.y + 2 * MARGIN };
   await page.screenshot({ path, clip });
   console.log(path);

@@ -1,4 +1,4 @@
-"""Prints the best rate, in operations a second, at which torch multiplies large square matrices on this CPU."""
+"""Prints the rate, in operations a second, at which torch goes on multiplying large square matrices on this CPU."""
 
 import sys
 import timeit
@@ -9,7 +9,10 @@ import torch
 
 def rate(size: int, dtype: torch.dtype) -> float:
     left, right, out = (torch.randn(size, size).to(dtype) for _ in range(3))
-    return 2 * size**3 / min(timeit.repeat(partial(torch.mm, left, right, out=out), number=1, repeat=10))
+    timer = timeit.Timer(partial(torch.mm, left, right, out=out))
+    # A second or more, since a pass too must live with the machine's slow moments.
+    count = timer.autorange()[0] * 5
+    return 2 * size**3 * count / timer.timeit(count)
 
 
 if __name__ == "__main__":
