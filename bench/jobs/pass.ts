@@ -51,7 +51,7 @@ export const passJob: Job = async ({ folder, scale, precision, seed }) => {
       return operations / ((performance.now() - started) / 1000);
     };
     const matmul = [await ensurePython(workerEnvironment()), pythonScript("matmul"), (await engine.info()).precision];
-    await pass();
+    await learner.forwardBackward(episodes.slice(0, ROLLOUTS_PER_GROUP).map(datumOf), { name: "cross_entropy" });
     const [ours = [], best = []] = await inTurn(roundsAt(scale), [
       pass,
       async () => resultOf<number>(await measure(matmul, folder)),
