@@ -17,7 +17,7 @@ const RECIPE: Settings = {
   learningRate: 2e-4,
   baseline: "turn",
   // Keeps the whole demo within 4 GB.
-  reuseMegabytes: 1400,
+  reuseMegabytes: 800,
 };
 
 /** `train` on the `email` task, with a generated mailbox and settings that suit a laptop's CPU. */
