@@ -21,7 +21,6 @@ const run = async (cwd: string, [program, ...args]: string[], env = {}) =>
 async function tarball() {
   const clone = tempFolder();
   await run(clone, ["git", "clone", "--quiet", packageFolder, "."]);
-  await run(clone, ["npm", "ci", "--ignore-scripts", "--include=dev"]);
   const packed = await run(clone, ["npm", "pack", "--silent"]);
   return join(clone, packed.trim().split("\n").at(-1));
 }
