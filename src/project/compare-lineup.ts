@@ -37,7 +37,7 @@ export function projectRuns(settings: Settings, asked: { task?: string | { name:
 }
 
 /** The trained models with their bases, or where there is none, what has been evaluated; and `comparison_model`. */
-export function projectLineup(runs: Run[], settings: Settings): Lineup {
+export function projectLineup(runs: Run[], settings: Settings, gatedAgainst?: string): Lineup {
   // A checkpoint at Azure can't be called before it is deployed, under another name.
   const isCallable = (run: Run): boolean => listCheckpoints(run).some(({ backend }) => backend !== "azure");
   const trained = runs.filter((run) => run.manifest.status !== "running" && isCallable(run));
@@ -48,7 +48,10 @@ export function projectLineup(runs: Run[], settings: Settings): Lineup {
   if (trained.length > 0) {
     const chosen = newest(trained, "trained models");
     const best = chosen.map(({ folder }) => checkpointName(findCheckpoint(folder)));
-    return { entries: [...new Set([...chosen.map(({ manifest }) => manifest.model), ...best, ...others])], anchor };
+    const bases = chosen.map(({ manifest }) => manifest.model);
+    // A margin asks about the trained models, and must not fail for the sake of rows that nobody named.
+    if (gatedAgainst) return { entries: gatedAgainst === "base" ? [...bases, ...best] : best, anchor };
+    return { entries: [...new Set([...bases, ...best, ...others])], anchor };
   }
   const evaluated = newest(experimentsOnLatestData(runs), "experiments");
   const missing = others.filter((name) => !evaluated.some((each) => [name, `openai/${name}`].includes(modelOf(each))));

@@ -43,7 +43,10 @@ export async function compare<Row, State, Snapshot>(
   const ofProject = () => projectRuns(configured, settings);
   const isModel = (name: string): boolean => namesModel(name, configured);
   const isNamed = runs.length + listOf(model).length > 0;
-  const lineup = isNamed ? namedLineup(runs, isModel, checkpoints) : projectLineup(ofProject(), configured);
+  const gatedAgainst = margin === undefined ? undefined : baseline;
+  const lineup = isNamed
+    ? namedLineup(runs, isModel, checkpoints)
+    : projectLineup(ofProject(), configured, gatedAgainst);
   lineup.entries.push(...listOf(model));
   const isBaseline = (entry: Entry): boolean => baseline !== undefined && goesBy(entry, baseline, lineup.anchor);
   if (baseline !== undefined && !lineup.entries.some(isBaseline)) {

@@ -58,6 +58,11 @@ test("compare finds the trained model and its base, and evaluates only the compa
   expect(comparison).toMatchObject({ warnings: [], pairs: [{ verdict: "better" }, { diff: 1 }] });
   expect((await cliJson(["compare"], { cwd, env })).rows).toEqual(comparison.rows);
   expect(requests).toHaveLength(12);
+
+  for (const baseline of ["big", "base"]) {
+    const gate = await cliJson(["compare", "--baseline", baseline, "--margin", "0.5"], { cwd, env });
+    expect(gate).toMatchObject({ passed: true, pairs: [{ b: `${run}:test/trained` }] });
+  }
 });
 
 test("a training run is its test passes, or with --checkpoints each checkpoint that it kept", async () => {
