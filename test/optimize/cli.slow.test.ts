@@ -64,7 +64,9 @@ it("estimates, survives kill -9, and gives an ordinary run whose prompts eval an
   for (const command of [["runs"], ["show", result.run], ["diagnose", result.run]]) {
     expect(await cli(command, place)).toMatchObject({ status: 0 });
   }
-  expect((await cliJson(["compare", result.run], place)).pairs).toMatchObject([{ score: "loud", diff: 1 }]);
+  const compared = await cliJson(["compare", result.run], place);
+  expect(compared.pairs).toMatchObject([{ score: "loud", diff: 1 }]);
+  expect(JSON.stringify(compared)).toContain('"asset prompts.json":"found by the search"');
   const evaluation = ["eval", ...SEARCH.slice(1, 8), "--prompts", `run/${result.run}`];
   expect((await cliJson(evaluation, place)).scores.loud.mean).toBe(1);
 });

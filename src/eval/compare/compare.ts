@@ -9,7 +9,13 @@ import { type PassScores, passScores, whyUnfit } from "../gaps.js";
 import { type PassSummary, summarizeWithProgress } from "../summary.js";
 import { counted, formatDifference } from "../summary-text.js";
 import { portableSettings } from "./baseline.js";
-import { comparabilityWarnings, differingSettings, promptVariants, scoredAlike, settingsOf } from "./differences.js";
+import {
+  comparabilityWarnings,
+  differingSettings,
+  promptVariants,
+  scoredAlike,
+  shownSettingsOf,
+} from "./differences.js";
 import { compareScores, flipList, type PairedResult } from "./paired.js";
 import { byExperiment, type ExampleStats, exampleStats, experimentOf } from "./pooling.js";
 import { modelOf, nameOf, plannedOf, type StoredResult, trialsOf } from "./results.js";
@@ -147,7 +153,9 @@ export function compareRuns(results: StoredResult[], options: CompareRunsOptions
   }
 
   const hasFile = results.some(({ file }) => file);
-  const settings = differingSettings(results.map(settingsOf).map((each) => (hasFile ? portableSettings(each) : each)));
+  const settings = differingSettings(
+    results.map(shownSettingsOf).map((each) => (hasFile ? portableSettings(each) : each)),
+  );
   const prompts = promptVariants(sides.map(({ trials }) => trials));
   if (prompts) settings["system prompt or tools"] = prompts;
   const isGate = margin !== undefined || failIfWorse;

@@ -46,6 +46,12 @@ export function settingsOf(result: StoredResult): Record<string, string> {
   };
 }
 
+/** A search's fingerprint holds the prompts that it began with, and its last test ran with others. */
+export const shownSettingsOf = (result: StoredResult): Record<string, string> => ({
+  ...settingsOf(result),
+  ...(!result.file && result.pass === "test/optimized" && { "asset prompts.json": "found by the search" }),
+});
+
 /** What the config says of a hosted model, besides which one it is. */
 function definitionOf({ definition = "{}" }: Record<string, string>): [string, string][] {
   const { model: _model, ...facts } = parseLine<Record<string, unknown>>(Buffer.from(definition)) ?? {};
