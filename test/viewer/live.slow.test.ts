@@ -57,11 +57,11 @@ it("follows an evaluation through its start, a kill, a resume and its end", asyn
 
   const second = startCli(["eval", "--resume", id, "--json"], { cwd, env });
   await sees(main(), "running");
-  await soon(() => main().textContent()).not.toContain("its process is gone");
+  expect(await main().textContent()).not.toContain("its process is gone");
   open = 40;
   const { scores, spread } = JSON.parse((await second.done).stdout);
   await sees(main(), "done", formatEstimate(scores.solved), formatEstimate(spread.solved.differing));
-  await soon(() => main().textContent()).not.toContain("unfinished");
+  expect(await main().textContent()).not.toContain("unfinished");
   await sees(list.locator("main"), "done", await failedNow());
   await list.close();
 });
