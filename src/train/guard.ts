@@ -152,7 +152,7 @@ export function hackingAlarm(history: StepMetrics[], validations: Validation[], 
   const finding = fell === 2 ? `${name} on validation is worse than at step 0` : `${name} is not`;
   return {
     signal: "rewardHacking",
-    message: `The reward is rising but ${finding}, so the model is probably paid for partial credit or a shortcut. Put ${name} into the reward, set scale to none, and run \`rollgym audit\`.`,
+    message: `The reward is rising but ${finding}, so the model is probably paid for partial credit or a shortcut. If it seldom succeeds outright, give it a longer warm start (warm_epochs). Else give ${name} more weight in the reward, set scale to none, and run \`rollgym audit\`.`,
   };
 }
 
