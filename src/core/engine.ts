@@ -5,6 +5,22 @@ export interface Datum {
   weights: number[];
   /** The sampler's log-probabilities, where the weight is not 0. Every loss but `cross_entropy` needs them. */
   logprobs?: number[];
+  /** Other tokens to train, each as if just sampled at its position. Only for an engine that has `distributions`. */
+  alternatives?: Alternative[];
+}
+
+/** A token that could have stood at a position of a sequence. */
+export interface Alternative {
+  position: number;
+  token: number;
+  weight: number;
+}
+
+/** What a model makes of a sequence's weighted tokens. */
+export interface Distribution {
+  logprobs: number[];
+  /** The likeliest other tokens at those positions, each weighted by its probability. */
+  alternatives?: Alternative[];
 }
 
 /**
@@ -69,6 +85,8 @@ export interface Engine {
   sample(request: SampleRequest): Promise<Sampled>;
   /** Shaped like the data, with 0 where the weight is 0. */
   logprobs(weights: string, data: Datum[]): Promise<number[][]>;
+  /** As `logprobs`, with the alternatives among each position's `top` likeliest tokens. The Tinker API has no such call. */
+  distributions?(weights: string, data: Datum[], top: number): Promise<Distribution[]>;
   /** Starts a LoRA adapter. An engine trains one at a time, so this ends the learner before it. */
   open(options: LearnerOptions): Promise<Learner>;
   /** Makes a saved adapter available for sampling, and gives its name. */

@@ -17,12 +17,18 @@ export function checkSample({ prompt, maxTokens, temperature, topP = 1 }: Sample
 }
 
 export function checkData(data: Datum[], loss?: Loss): void {
-  data.forEach(({ tokens, weights, logprobs }, index) => {
+  data.forEach(({ tokens, weights, logprobs, alternatives = [] }, index) => {
     const name = `Sequence ${index}`;
     check(tokens.every(Number.isSafeInteger), `${name} has a token id that is not a whole number.`);
     check(weights.length === tokens.length, `${name} has ${tokens.length} tokens and ${weights.length} weights.`);
     check(weights.every(Number.isFinite), `${name} has a weight that is not finite.`);
     check(!weights[0], `${name} has a weight on its first token, which nothing predicts.`);
+    check(
+      alternatives.every(
+        ({ position, token, weight }) => weights[position] && Number.isSafeInteger(token) && Number.isFinite(weight),
+      ),
+      `${name} has an alternative that lacks a token id or a weight, or whose position has no weight.`,
+    );
     if (!loss || loss.name === "cross_entropy") return;
     const complete = weights.every((weight, at) => weight === 0 || Number.isFinite(logprobs?.[at]));
     check(complete, `${name} lacks the sampler's log-probabilities, which the ${loss.name} loss needs.`);

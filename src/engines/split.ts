@@ -56,6 +56,7 @@ export function splitEngine(trainer: Engine & Adapters, sampler: Sampler): Engin
     rmSync(folder, { recursive: true });
   }
 
+  const distributions = trainer.distributions?.bind(trainer);
   return {
     async sample(request) {
       const loading = nameIn(sampler, request.weights);
@@ -64,6 +65,8 @@ export function splitEngine(trainer: Engine & Adapters, sampler: Sampler): Engin
     },
     // A reference is scored where the policy is, so that the two halves' rounding does not count as KL.
     logprobs: async (weights, data) => trainer.logprobs(await nameIn(trainer, weights), data),
+    distributions:
+      distributions && (async (weights, data, top) => distributions(await nameIn(trainer, weights), data, top)),
     async load(folder) {
       const name = `adapter-${++count}`;
       known.set(name, { folder: resolve(folder), names: new Map() });

@@ -1,4 +1,5 @@
 // The objective: scored groups in, a weight for each sampled token out. Rewards, KL and a teacher each add their part.
+import type { Alternative, Distribution } from "../core/engine.js";
 import type { TokenTrace } from "../core/model.js";
 import type { ScoredGroup, ScoredRollout } from "../core/scorer.js";
 import { hashOf } from "../core/values.js";
@@ -9,6 +10,8 @@ import type { TrainSettings } from "./settings.js";
 /** One model call, with an advantage for each token that it sampled. */
 export interface CreditedTurn extends TokenTrace {
   advantages: number[];
+  /** Tokens that a teacher would write instead. Positions count from the start of the prompt. */
+  alternatives?: Alternative[];
 }
 
 /** A rollout as the update sees it. */
@@ -17,8 +20,8 @@ export interface Trajectory {
   turns: CreditedTurn[];
 }
 
-/** For each turn, the log-probability that another model gives each of its sampled tokens. */
-export type Reference = (turns: TokenTrace[]) => Promise<number[][]>;
+/** For each turn, another model's log-probabilities of its sampled tokens, and perhaps what it would write instead. */
+export type Reference = (turns: TokenTrace[]) => Promise<Distribution[]>;
 
 export interface References {
   /** Checkpoint 0, where `kl` is set. */
@@ -32,6 +35,9 @@ export interface Credit {
   groupShare: number;
   metrics: Record<string, number>;
 }
+
+/** Keeps a sampled token's weight above 0, without which its position would not be trained at all. */
+const LOWEST_LOGPROB = -30;
 
 export async function assignAdvantages(
   groups: ScoredGroup[],
@@ -55,15 +61,16 @@ export async function assignAdvantages(
 
   const metrics: Record<string, number> = { masked: candidates.length - kept.length };
   if (start && turns.length > 0) {
-    const ratios = await logRatios(turns, start);
+    const ratios = logRatios(turns, await start(turns));
     const kl = mean(ratios.flat());
-    addToAdvantages(turns, ratios, (ratio) => -settings.kl * (ratio - kl));
+    for (const [turn, ofTurn] of zip(turns, ratios))
+      addToAdvantages(turn, ofTurn, (ratio) => -settings.kl * (ratio - kl));
     metrics.kl = kl;
   }
   if (teacher && turns.length > 0) {
-    const ratios = await logRatios(turns, teacher);
-    addToAdvantages(turns, ratios, (ratio) => -(settings.teacherWeight ?? 1) * ratio);
-    metrics.teacherKl = mean(ratios.flat());
+    const taught = await teacher(turns);
+    metrics.teacherKl = mean(logRatios(turns, taught).flat());
+    for (const [turn, distribution] of zip(turns, taught)) teach(turn, distribution, settings.teacherWeight ?? 1);
   }
   return { trajectories, groupShare: start || teacher ? 1 : untied.length / groups.length, metrics };
 }
@@ -87,8 +94,8 @@ function rewardAdvantages(
   for (const group of groups) {
     const divisor = { group: spreadOf(group), batch: batchSpread, none: 1 }[scale];
     for (const [member, centred] of zip(group, BASELINES[baseline](group))) {
-      const scaled = centred.map((advantage) => (Math.abs(advantage) < TIE ? 0 : advantage / divisor));
-      advantages.set(member, scaled);
+      const byTurn = centred.map((advantage) => (Math.abs(advantage) < TIE ? 0 : advantage / divisor));
+      advantages.set(member, byTurn);
     }
   }
   return advantages;
@@ -133,16 +140,30 @@ function againstSamePrefix(group: ScoredRollout[]): number[][] {
 }
 
 /** How much likelier the policy found each sampled token than the reference does, in nats. Its mean estimates the KL. */
-async function logRatios(turns: TokenTrace[], reference: Reference): Promise<number[][]> {
-  return zip(turns, await reference(turns)).map(([turn, theirs]) =>
-    zip(turn.logprobs, theirs).map(([own, other]) => own - other),
-  );
+const logRatios = (turns: TokenTrace[], theirs: Distribution[]): number[][] =>
+  zip(turns, theirs).map(([turn, distribution]) => logRatiosOf(turn, distribution));
+
+const logRatiosOf = (turn: TokenTrace, { logprobs }: Distribution): number[] =>
+  zip(turn.logprobs, logprobs).map(([own, other]) => own - other);
+
+/**
+ * Cross-entropy to the teacher's distribution, which also teaches the tokens that the student never tries. Where the
+ * engine can score only the sampled ones, the reverse KL is what they can estimate.
+ */
+function teach(turn: CreditedTurn, taught: Distribution, strength: number): void {
+  if (taught.alternatives) {
+    addToAdvantages(turn, taught.logprobs, (logprob) => strength * Math.exp(Math.max(logprob, LOWEST_LOGPROB)));
+    turn.alternatives = scaled(taught.alternatives, strength);
+  } else {
+    addToAdvantages(turn, logRatiosOf(turn, taught), (ratio) => -strength * ratio);
+  }
 }
 
-function addToAdvantages(turns: CreditedTurn[], ratios: number[][], worth: (ratio: number) => number): void {
-  for (const [turn, ofTurn] of zip(turns, ratios)) {
-    turn.advantages = zip(turn.advantages, ofTurn).map(([advantage, ratio]) => advantage + worth(ratio));
-  }
+export const scaled = (alternatives: Alternative[], factor: number): Alternative[] =>
+  alternatives.map((alternative) => ({ ...alternative, weight: alternative.weight * factor }));
+
+function addToAdvantages(turn: CreditedTurn, values: number[], worth: (value: number) => number): void {
+  turn.advantages = zip(turn.advantages, values).map(([advantage, value]) => advantage + worth(value));
 }
 
 /** Pairs two arrays that must line up. Padding one would train on a wrong weight in silence. */

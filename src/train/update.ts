@@ -2,7 +2,7 @@
 import type { Datum, Engine, Learner, Loss } from "../core/engine.js";
 import type { ScoredGroup } from "../core/scorer.js";
 import { mean, sum } from "../stats/moments.js";
-import { assignAdvantages, type CreditedTurn, type Reference, type References, zip } from "./advantages.js";
+import { assignAdvantages, type CreditedTurn, type Reference, type References, scaled, zip } from "./advantages.js";
 import type { TrainSettings } from "./settings.js";
 import type { Update } from "./trainer.js";
 
@@ -56,7 +56,7 @@ function lossOf({ loss: name, clipLow, clipHigh }: TrainSettings): Loss {
   return { name, low: clipLow ?? (name === "cispo" ? 0 : 0.8), high: clipHigh ?? (name === "cispo" ? 5 : 1.2) };
 }
 
-type Sequence = Required<Datum>;
+type Sequence = Datum & { logprobs: number[] };
 
 /**
  * Joins a rollout's turns into as few training sequences as its tokens allow: a turn continues an earlier sequence
@@ -78,6 +78,7 @@ export function toSequences(turns: CreditedTurn[]): Sequence[] {
     sequence.tokens = turn.prompt.concat(turn.sampled);
     sequence.weights = sequence.weights.concat(untrained, turn.advantages);
     sequence.logprobs = sequence.logprobs.concat(untrained, turn.logprobs);
+    if (turn.alternatives) sequence.alternatives = (sequence.alternatives ?? []).concat(turn.alternatives);
   }
   return sequences;
 }
@@ -91,7 +92,11 @@ export const trainedTokens = (data: Datum[]): number =>
 /** Engines sum the loss. Dividing the weights makes it a mean over tokens, so that the gradient's norm has one scale. */
 export function averageOverTokens<D extends Datum>(data: D[], share = 1): D[] {
   const count = trainedTokens(data) / share;
-  return data.map((datum) => ({ ...datum, weights: datum.weights.map((weight) => weight / count) }));
+  return data.map((datum) => ({
+    ...datum,
+    weights: datum.weights.map((weight) => weight / count),
+    ...(datum.alternatives && { alternatives: scaled(datum.alternatives, 1 / count) }),
+  }));
 }
 
 /** The mean absolute difference between the sampler's and the trainer's log-probabilities. */
@@ -102,13 +107,20 @@ function mismatchOf(data: Sequence[], ofTrainer: number[][]): number {
   return mean(gaps);
 }
 
-/** Scores sampled tokens under other weights. One sequence a turn is simplest, and the engine shares their prefixes. */
+/**
+ * Scores sampled tokens under other weights, with the `top` likeliest tokens beside them where the engine has those.
+ * One sequence a turn is simplest, and the engine shares their prefixes.
+ */
 export const referenceOn =
-  (engine: Pick<Engine, "logprobs">, weights: string): Reference =>
+  (engine: Pick<Engine, "logprobs" | "distributions">, weights: string, top = 0): Reference =>
   async (turns) => {
     const data = turns.map(({ prompt, sampled }) => ({
       tokens: prompt.concat(sampled),
       weights: [...prompt.map(() => 0), ...sampled.map(() => 1)],
     }));
-    return zip(turns, await engine.logprobs(weights, data)).map(([{ prompt }, all]) => all.slice(prompt.length));
+    const scored =
+      top > 0 && engine.distributions
+        ? await engine.distributions(weights, data, top)
+        : (await engine.logprobs(weights, data)).map((logprobs) => ({ logprobs }));
+    return zip(turns, scored).map(([{ prompt }, all]) => ({ ...all, logprobs: all.logprobs.slice(prompt.length) }));
   };

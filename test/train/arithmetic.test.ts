@@ -28,7 +28,7 @@ async function advantagesOf(groups, settings, references = {}) {
 }
 
 /** What the learner is sent. */
-async function update(groups, settings) {
+async function update(groups, settings, references = {}) {
   const sent = [];
   const learner = {
     async forwardBackward(data, loss) {
@@ -37,7 +37,12 @@ async function update(groups, settings) {
     },
     optimStep: async () => ({ gradNorm: 1 }),
   };
-  const result = await updatePolicy(groupsOf(groups), { learner, settings: settingsOf(settings), learningRate: 1 });
+  const result = await updatePolicy(groupsOf(groups), {
+    learner,
+    settings: settingsOf(settings),
+    learningRate: 1,
+    references,
+  });
   return { ...result, sent };
 }
 
@@ -111,8 +116,27 @@ it("a teacher pays each token what it finds it likelier than the student did, al
   expect(await advantagesOf(groups, { teacherWeight: 0.5 }, { teacher: even })).toEqual([[-0.5], [1], [1], [-1]]);
 });
 
+it("a teacher whose engine gives its likeliest tokens teaches them all, by their probabilities", async () => {
+  const distributions = async (_, data) =>
+    data.map(({ tokens, weights }) => ({
+      logprobs: weights.map((weight) => weight * Math.log(0.25)),
+      alternatives: [{ position: tokens.length - 1, token: 8, weight: 0.75 }],
+    }));
+  const teacher = referenceOn({ distributions }, "", 2);
+  const { sent, metrics } = await update([[rollout(0, 1, 3)]], {}, { teacher });
+  expect(sent[0].data).toEqual([
+    {
+      tokens: [9, 1, 0, 3],
+      weights: [0, 0.125, 0, 0.125],
+      logprobs: [0, -1, 0, -3],
+      alternatives: [1, 3].map((position) => ({ position, token: 8, weight: 0.375 })),
+    },
+  ]);
+  expect(metrics.teacherKl).toBeCloseTo(-2 - Math.log(0.25));
+});
+
 it("throws where a reference's log-probabilities do not line up", async () => {
-  const teacher = async (turns) => turns.map(() => []);
+  const teacher = async (turns) => turns.map(() => ({ logprobs: [] }));
   await expect(advantagesOf([TIED], {}, { teacher })).rejects.toThrow(/line up have 1 and 0/);
 });
 

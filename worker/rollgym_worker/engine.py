@@ -16,17 +16,19 @@ from .learner import Learner
 from .loading import load_config, load_if_it_fits
 from .losses import Loss
 from .network import Network
-from .packing import Sequence, sequence_of
+from .packing import Sequence, add_alternatives, sequence_of
 from .paged_sampler import PagedSampler
 from .projections import Pairs
 from .row_sampler import RowSampler
-from .scoring import Objective, Scorer
+from .scoring import Scorer, Scores
 from .tape import Tape
 from .tree_sampler import TreeSampler
 
 # In a narrower model the time goes to overheads, and bf16 would cost accuracy for nothing.
 NARROWEST_FOR_BF16 = 256
 MOST_TAPE_BYTES = 4_000_000_000
+# A less likely alternative teaches too little to be worth sending.
+LEAST_PROBABILITY = 1e-3
 
 
 class Engine:
@@ -87,7 +89,13 @@ class Engine:
         # On a card the cache may hold nearly all the memory.
         if self.network.device.type == "cuda":
             self.sampler.release_memory()
-        return self._score(self._sequences(request), len(request["data"]), self._pairs(request["weights"]))
+        sequences = self._sequences(request)
+        self.network.use(self._pairs(request["weights"]))
+        _, scores = self._scorer.score(sequences, None, None, request.get("top", 0))
+        alternatives: list[list[Message]] = [[] for _ in request["data"]]
+        for sequence in sequences:
+            alternatives[sequence.index] = _alternatives(sequence, scores[sequence.index])
+        return {"logprobs": _logprobs(request, scores), "alternatives": alternatives}
 
     def load(self, request: Message) -> str:
         adapter = read_adapter(Path(request["folder"]), self.network.name, self.network.shapes)
@@ -127,8 +135,9 @@ class Engine:
         # Training needs the cache's memory, and the step that follows makes its content stale.
         if not self.sampler.busy or self.network.device.type != "cpu":
             self.sampler.release_memory()
-        objective = learner.objective(Loss(**request["loss"]))
-        return self._score(sequences, len(request["data"]), learner.pairs, objective, tape)
+        self.network.use(learner.pairs)
+        loss, scores = self._scorer.score(sequences, learner.objective(Loss(**request["loss"])), tape)
+        return {"loss": _portable(loss), "logprobs": _logprobs(request, scores)}
 
     def optim_step(self, request: Message) -> float | str:
         norm = self._current(request).step(request["learningRate"], request.get("clipNorm"))
@@ -153,22 +162,11 @@ class Engine:
         for index, datum in enumerate(request["data"]):
             if sequence := sequence_of(index, datum["tokens"], datum["weights"], datum.get("logprobs")):
                 self.network.check_tokens(datum["tokens"])
+                if alternatives := datum.get("alternatives"):
+                    self.network.check_tokens([each["token"] for each in alternatives])
+                    add_alternatives(sequence, alternatives)
                 sequences.append(sequence)
         return sequences
-
-    def _score(
-        self,
-        sequences: list[Sequence],
-        count: int,
-        pairs: Pairs,
-        objective: Objective | None = None,
-        tape: Tape | None = None,
-    ) -> Message:
-        """Only the scored tokens' log-probabilities travel back."""
-        self.network.use(pairs)
-        loss, scored = self._scorer.score(sequences, objective, tape)
-        logprobs = [[_portable(value) for value in scored.get(index, [])] for index in range(count)]
-        return {"loss": _portable(loss), "logprobs": logprobs}
 
     def _tape_capacity(self) -> int:
         network = self.network
@@ -206,6 +204,22 @@ def _sampler_for(network: Network, options: Message) -> TreeSampler | PagedSampl
     return (
         PagedSampler(network, cache_tokens, shares_device=shares_device) if network.reads_pages else RowSampler(network)
     )
+
+
+def _logprobs(request: Message, scores: dict[int, Scores]) -> list[list[float | str]]:
+    """Only the scored tokens' travel back."""
+    rows = [scores[index].logprobs.tolist() if index in scores else [] for index in range(len(request["data"]))]
+    return [[_portable(value) for value in row] for row in rows]
+
+
+def _alternatives(sequence: Sequence, scores: Scores) -> list[Message]:
+    columns = (sequence.positions, sequence.targets, scores.top_tokens, scores.top_logprobs.exp())
+    return [
+        {"position": position + 1, "token": token, "weight": probability}
+        for position, own, tokens, probabilities in zip(*(column.tolist() for column in columns), strict=True)
+        for token, probability in zip(tokens, probabilities, strict=True)
+        if token != own and probability >= LEAST_PROBABILITY
+    ]
 
 
 def _portable(value: float) -> float | str:

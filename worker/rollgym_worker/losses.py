@@ -15,7 +15,8 @@ class Loss:
     high: float = float("inf")
 
     def total(self, logprobs: Tensor, sampled: Tensor, weights: Tensor) -> Tensor:
-        ratio = (logprobs - sampled).exp()
+        # A token that nobody sampled counts as just sampled, so every loss gives it the gradient of cross-entropy.
+        ratio = (logprobs - torch.where(sampled.isnan(), logprobs.detach(), sampled)).exp()
         match self.name:
             case "cross_entropy":
                 gain = weights * logprobs

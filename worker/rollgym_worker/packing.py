@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from .channel import Message
 from .plan import Branch, Indices, shared_length
 from .tape import ABSENT
 
@@ -17,6 +18,7 @@ class Sequence:
     index: int
     inputs: Indices
     # For each scored token: the position before it, its id, its weight and the sampler's log-probability.
+    # Alternatives come after the datum's own tokens, and have NaN for the last.
     positions: Indices
     targets: Indices
     weights: list[float]
@@ -33,6 +35,13 @@ def sequence_of(index: int, tokens: list[int], weights: list[float], logprobs: l
     sampled = [logprobs[position] if logprobs else 0.0 for position in scored]
     inputs, taped = ids[: scored[-1]], np.full(scored[-1], ABSENT)
     return Sequence(index, inputs, np.array(scored) - 1, ids[scored], [weights[i] for i in scored], sampled, taped)
+
+
+def add_alternatives(sequence: Sequence, alternatives: list[Message]) -> None:
+    sequence.positions = np.append(sequence.positions, [each["position"] - 1 for each in alternatives])
+    sequence.targets = np.append(sequence.targets, [each["token"] for each in alternatives])
+    sequence.weights += [each["weight"] for each in alternatives]
+    sequence.sampled += [math.nan] * len(alternatives)
 
 
 def in_tree_order(sequences: list[Sequence]) -> list[Sequence]:

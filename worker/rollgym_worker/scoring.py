@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,6 +21,8 @@ from .tape import ABSENT, Tape
 
 # What a pass may keep for its backward half on a CPU, where larger passes are no faster.
 CPU_PASS_BYTES = 850_000_000
+# It may keep twice that where shared prompts are then computed so much less often.
+WORTH_DOUBLING = 0.85
 MOST_PASS_TOKENS = 16_384
 
 
@@ -29,6 +32,15 @@ class Objective:
     parameters: list[Tensor]
     # Is given each pass's gradients, and only once the whole pass has succeeded.
     accumulate: Callable[[tuple[Tensor, ...]], None]
+
+
+class Scores(NamedTuple):
+    """A row for each scored token."""
+
+    logprobs: Tensor
+    # The ids of the likeliest tokens in its place, and their log-probabilities.
+    top_tokens: Tensor
+    top_logprobs: Tensor
 
 
 class Scorer:
@@ -42,11 +54,11 @@ class Scorer:
         self.recalled_tokens = 0
 
     def score(
-        self, sequences: list[Sequence], objective: Objective | None, tape: Tape | None
-    ) -> tuple[float, dict[int, list[float]]]:
-        """The summed loss, and the log-probabilities of each sequence's scored tokens by its index."""
+        self, sequences: list[Sequence], objective: Objective | None, tape: Tape | None, top: int = 0
+    ) -> tuple[float, dict[int, Scores]]:
+        """The summed loss, and each sequence's scores by its index."""
         total = 0.0
-        logprobs: dict[int, list[float]] = {}
+        scores: dict[int, Scores] = {}
         # Both are lowered for this call alone, since what made memory run out may pass.
         budget = self.budget or self._usual_budget(sequences)
         most_kept = self._fitting_tokens(by_layer=False)
@@ -58,7 +70,7 @@ class Scorer:
             self.network.checkpointing = checkpointing
             try:
                 with torch.set_grad_enabled(objective is not None):
-                    loss, values, gradients = self._run(batch, objective, tape)
+                    loss, values, gradients = self._run(batch, objective, tape, top)
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
@@ -67,8 +79,9 @@ class Scorer:
                     objective.accumulate(gradients)
                     self.checkpointed_passes += checkpointing
                 total += loss
-                parts = values.split([len(sequence.targets) for sequence in batch])
-                logprobs |= {sequence.index: part.tolist() for sequence, part in zip(batch, parts, strict=True)}
+                sizes = [len(sequence.targets) for sequence in batch]
+                for sequence, *parts in zip(batch, *(column.cpu().split(sizes) for column in values), strict=True):
+                    scores[sequence.index] = Scores(*parts)
                 continue
             # Outside the handler, whose traceback holds the failed pass's tensors.
             release_cached_memory(self.network.device)
@@ -83,7 +96,7 @@ class Scorer:
                     f"{mend}, use a smaller model or, on CUDA, load it in 4 bits."
                 )
             passes = self._split([sequence for rest in (batch, *passes) for sequence in rest], budget)
-        return total, logprobs
+        return total, scores
 
     def _split(self, sequences: list[Sequence], budget: int) -> deque[list[Sequence]]:
         if self.network.packs_trees and sequences:
@@ -95,10 +108,15 @@ class Scorer:
 
     def _usual_budget(self, sequences: list[Sequence]) -> int:
         replayed = all(ABSENT not in each.taped for each in sequences)
-        fitting = self._fitting_tokens(by_layer=replayed or bool(self.checkpointing), cpu_bytes=CPU_PASS_BYTES)
+        by_layer = replayed or bool(self.checkpointing)
         # With no room beside the longest sequence, a long shared prompt would be computed again for every rollout.
         least = max((len(each.inputs) for each in sequences), default=0) * 5 // 4 if self.network.packs_trees else 0
-        return max(min(fitting, MOST_PASS_TOKENS), least)
+        usual, doubled = (
+            max(min(self._fitting_tokens(by_layer=by_layer, cpu_bytes=room), MOST_PASS_TOKENS), least)
+            for room in (CPU_PASS_BYTES, 2 * CPU_PASS_BYTES)
+        )
+        cost = {budget: sum(map(self._size_of, self._split(sequences, budget))) for budget in {usual, doubled}}
+        return doubled if cost[doubled] < WORTH_DOUBLING * cost[usual] else usual
 
     def _fitting_tokens(self, *, by_layer: bool, cpu_bytes: int | None = None) -> int:
         network = self.network
@@ -110,14 +128,15 @@ class Scorer:
         return room // activation_bytes(network.config, shapes, network.dtype, fused=fused, by_layer=by_layer)
 
     def _run(
-        self, batch: list[Sequence], objective: Objective | None, tape: Tape | None
-    ) -> tuple[float, Tensor, tuple[Tensor, ...]]:
+        self, batch: list[Sequence], objective: Objective | None, tape: Tape | None, top: int
+    ) -> tuple[float, Scores, tuple[Tensor, ...]]:
         device = self.network.device
         hidden, row_of_token = self._hidden(batch, tape)
         targets = torch.from_numpy(np.concatenate([sequence.targets for sequence in batch])).to(device)
         weights = torch.tensor([weight for each in batch for weight in each.weights], dtype=torch.float32).to(device)
         sampled = torch.tensor([value for each in batch for value in each.sampled], dtype=torch.float32).to(device)
-        logprobs = torch.empty_like(weights)
+        shape = (len(targets), min(top, self.network.vocabulary))
+        scores = Scores(torch.empty_like(weights), targets.new_empty(shape), weights.new_empty(shape))
         total = 0.0
         hidden_grads: list[Tensor] = []
         # A few rows at a time go through the head and back.
@@ -126,16 +145,22 @@ class Scorer:
             chosen = np.flatnonzero((row_of_token >= start) & (row_of_token < start + step))
             tokens, local = torch.from_numpy(chosen).to(device), torch.from_numpy(row_of_token[chosen] - start)
             part = hidden[start : start + step].detach().requires_grad_(objective is not None)
-            values = self.network.logits(part).log_softmax(-1)[local.to(device), targets[tokens]]
-            logprobs[tokens] = values.detach()
+            every, local = self.network.logits(part).log_softmax(-1), local.to(device)
+            values = every[local, targets[tokens]]
+            scores.logprobs[tokens] = values.detach()
+            if top:
+                highest, likeliest = every.detach().topk(shape[1])
+                scores.top_tokens[tokens], scores.top_logprobs[tokens] = likeliest[local], highest[local]
+            # The backward half frees these rows of the vocabulary, unless a name still holds them.
+            del every
             if objective:
                 loss = objective.loss.total(values, sampled[tokens], weights[tokens])
                 hidden_grads += torch.autograd.grad(loss, part)
                 total += loss.item()
         if not objective:
-            return total, logprobs.cpu(), ()
+            return total, scores, ()
         gradients = torch.autograd.grad(hidden, objective.parameters, torch.cat(hidden_grads), materialize_grads=True)
-        return total, logprobs.cpu(), gradients
+        return total, scores, gradients
 
     def _hidden(self, batch: list[Sequence], tape: Tape | None) -> tuple[Tensor, Indices]:
         """The hidden states that predict a scored token, and which of them each scored token reads."""

@@ -29,6 +29,53 @@ class Training(plain.Comparison):
                 self.assertEqual("fused" if network.fused else "tree" if network.packs_trees else rest, path)
                 self.assert_plain_gradients(architecture, engine)
 
+    def test_alternatives_get_the_gradient_of_cross_entropy_under_every_loss(self):
+        adapter = plain.peft_adapter("llama")
+        model, engine = plain.plain_model("llama", adapter), plain.engine_for("llama")
+        own = {"tokens": [5, 6, 7, 8], "weights": [0, 0, 0.5, 0.25]}
+        own["logprobs"] = plain.plain_logprobs(model, own["tokens"]).tolist()
+        alternatives = [{"position": 3, "token": 9, "weight": 0.75}, {"position": 2, "token": 1, "weight": 0.5}]
+        written_out = [
+            {"tokens": [5, 6, 7, 9], "weights": [0, 0, 0, 0.75], "logprobs": [0] * 4},
+            {"tokens": [5, 6, 1], "weights": [0, 0, 0.5], "logprobs": [0] * 3},
+        ]
+        expected = plain.plain_backward(model, [own, *written_out], "cross_entropy")[2]
+        for loss in LOSSES:
+            with self.subTest(loss):
+                learner = plain.learner_on(engine, adapter)
+                backward(engine, learner, [own | {"alternatives": alternatives}], loss)
+                assert_close(plain.engine_gradients(engine, learner), expected, atol=1e-4, rtol=1e-3)
+
+    def test_the_likeliest_alternatives_are_the_plain_model_s(self):
+        for architecture in ("llama", "sliding mistral"):
+            with self.subTest(architecture), patch.dict(scoring.LOGITS_AT_ONCE, cpu=3 * plain.VOCABULARY):
+                model = plain.plain_model(architecture)
+                data = plain.episodes(model)
+                result = plain.engine_for(architecture).logprobs({"weights": "base", "data": data, "top": 3})
+                for datum, alternatives in zip(data, result["alternatives"], strict=True):
+                    likeliest = model(torch.tensor([datum["tokens"]])).logits[0].softmax(-1).topk(3)
+                    expected = {
+                        (position, token.item()): probability.item()
+                        for position, weight in enumerate(datum["weights"])
+                        for probability, token in zip(*(part[position - 1] for part in likeliest), strict=True)
+                        if weight and token != datum["tokens"][position]
+                    }
+                    assert_close({(each["position"], each["token"]): each["weight"] for each in alternatives}, expected)
+
+    def test_a_pass_grows_only_where_that_spares_a_shared_prompt(self):
+        def passes_for(prompt_of):
+            engine = plain.engine_for("llama")
+            data = [{"tokens": prompt_of(at) + [at] * 41, "weights": [0] * 41 + [1] * 40} for at in range(1, 7)]
+            with (
+                patch.object(scoring, "activation_bytes", return_value=scoring.CPU_PASS_BYTES // 100),
+                patch.object(engine.network, "tree_hidden", wraps=engine.network.tree_hidden) as tree_hidden,
+            ):
+                backward(engine, plain.learner_on(engine, None), data, "cross_entropy")
+            return tree_hidden.call_count
+
+        self.assertEqual(passes_for(lambda _: [0] * 40), 2)
+        self.assertEqual(passes_for(lambda at: [at] * 40), 6)
+
     def test_checkpointing_and_small_passes_change_nothing(self):
         for architecture in ("qwen3", "granite", "sliding mistral"):
             with self.subTest(architecture), patch.dict(scoring.LOGITS_AT_ONCE, cpu=3 * plain.VOCABULARY):

@@ -15,6 +15,9 @@ import { baseModelOf, priceOf } from "../models.js";
 import type { Session } from "../session.js";
 import type { Backend } from "./backend.js";
 
+/** How many of a teacher's likeliest tokens are taught at each position. */
+const TEACHER_TOKENS = 8;
+
 export const engineBackend: Backend = async (session, { baseModel, from, seed, chosen }) => {
   const { models, resumed } = session;
   const { backend = "local", maxContext } = session.settings;
@@ -86,7 +89,7 @@ async function teacherReference(
   let weights: Promise<string> | undefined;
   return async (turns) => {
     weights ??= checkpoint ? engine.load(checkpoint.folder) : Promise.resolve("base");
-    return referenceOn(engine, await weights)(turns);
+    return referenceOn(engine, await weights, TEACHER_TOKENS)(turns);
   };
 }
 

@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import type { Datum, Engine, Learner, Sampled } from "../../core/engine.js";
+import type { Alternative, Datum, Distribution, Engine, Learner, Sampled } from "../../core/engine.js";
 import { check, checkData, checkSample, isCount } from "../checks.js";
 import { Worker } from "./worker.js";
 
@@ -52,7 +52,7 @@ export interface LocalEngine extends Engine {
 }
 
 /** Numbers that are not finite arrive as text, and only weighted tokens have a log-probability. */
-type Scored = { loss: number | string; logprobs: (number | string)[][] };
+type Scored = { loss: number | string; logprobs: (number | string)[][]; alternatives: Alternative[][] };
 
 /** The engine in `worker/`, for a hub id or a folder. Nothing starts before the first request. */
 export function localEngine(model: string, options: LocalEngineOptions = {}): LocalEngine {
@@ -63,17 +63,21 @@ export function localEngine(model: string, options: LocalEngineOptions = {}): Lo
   }
   check((options.reuseMegabytes ?? 0) >= 0, `reuseMegabytes must be 0 or more, not ${options.reuseMegabytes}.`);
   const worker = new Worker({ ...options, model });
+  async function distributions(weights: string, data: Datum[], top: number): Promise<Distribution[]> {
+    checkData(data);
+    check(top === 0 || isCount(top), `top must be a whole number, not ${top}.`);
+    const bare = data.map((datum) => ({ tokens: datum.tokens, weights: datum.weights }));
+    const scored = await worker.call<Scored>("logprobs", { weights, data: bare, top });
+    return spread(scored, data).map((logprobs, index) => ({ logprobs, alternatives: scored.alternatives[index] }));
+  }
   return {
     async sample(request) {
       checkSample(request);
       const { signal, ...rest } = request;
       return worker.call<Sampled>("sample", rest, signal);
     },
-    async logprobs(weights, data) {
-      checkData(data);
-      const bare = data.map((datum) => ({ tokens: datum.tokens, weights: datum.weights }));
-      return spread(await worker.call<Scored>("logprobs", { weights, data: bare }), data);
-    },
+    logprobs: async (weights, data) => (await distributions(weights, data, 0)).map(({ logprobs }) => logprobs),
+    distributions,
     async open({ from, ...rest }) {
       check(isCount(rest.rank), `The rank must be a whole number above 0, not ${rest.rank}.`);
       return learnerOn(worker, await worker.call<number>("open", { ...rest, from: from && resolve(from) }));
@@ -94,7 +98,7 @@ function learnerOn(worker: Worker, learner: number): Learner {
       const bounds = "low" in loss ? { low: finite(loss.low), high: finite(loss.high) } : {};
       const scored = await worker.call<Scored>("forward_backward", {
         learner,
-        data: loss.name === "cross_entropy" ? data.map(({ tokens, weights }) => ({ tokens, weights })) : data,
+        data: loss.name === "cross_entropy" ? data.map((datum) => ({ ...datum, logprobs: undefined })) : data,
         loss: { name: loss.name, ...bounds },
       });
       return { loss: Number(scored.loss), logprobs: spread(scored, data) };

@@ -126,7 +126,7 @@ function Heading({ group, query }: { group: Group; query: Query }) {
       {members.some(({ advantages }) => advantages) && (
         <p className="muted">
           {teacher?.onPolicy
-            ? "A turn's advantage is how much likelier the teacher finds its tokens than the student does, with the reward's part where that counts too."
+            ? "A turn's advantage grows with how likely the teacher finds its tokens, and holds the reward's part where that counts too."
             : "A rollout's advantage is how much better it did than the others in its group."}{" "}
           Training makes those above 0 more likely, and those below less.
         </p>
