@@ -1,6 +1,7 @@
 """Which device and precision to use, and how much memory there is."""
 
 import contextlib
+import ctypes
 import json
 import os
 import platform
@@ -122,3 +123,9 @@ def release_cached_memory(device: torch.device) -> None:
         torch.cuda.empty_cache()
     elif device.type == "mps":
         torch.mps.empty_cache()
+
+
+def trim_heap() -> None:
+    """Gives the system back what glibc keeps of freed tensors."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -6,6 +6,8 @@ import sys
 import torch
 from torch import Tensor
 
+from .hardware import trim_heap
+
 
 class Node:
     """One token after one prefix, under one set of weights."""
@@ -79,6 +81,10 @@ class PrefixCache:
         if self._freed:
             return self._freed.pop()
         self._never_used += 1
+        # The slots are not on the heap, so they come on top of what training passes left there. Taking that back again
+        # costs a second, which a batch that needs little of the cache is spared.
+        if self._never_used == self.capacity // 3:
+            trim_heap()
         return self._never_used - 1
 
     def _make_room(self, count: int) -> bool:
