@@ -12,6 +12,7 @@ import { demoJob } from "./jobs/demo.js";
 import { evalJob } from "./jobs/eval.js";
 import { grpoJob } from "./jobs/grpo.js";
 import { importJob } from "./jobs/import.js";
+import { largeJob } from "./jobs/large.js";
 import { optimizeJob } from "./jobs/optimize.js";
 import { overlapJob } from "./jobs/overlap.js";
 import { passJob } from "./jobs/pass.js";
@@ -29,6 +30,7 @@ const JOBS: Record<string, Job> = {
   sampling: samplingJob,
   demo: demoJob,
   pass: passJob,
+  large: largeJob,
   eval: evalJob,
   startup: startupJob,
   import: importJob,

@@ -98,7 +98,11 @@ it("catches a model that trades exact calls for partial credit, as one did on Sn
     ({ step }, index) => hackingAlarm(history.slice(0, step), validations.slice(0, index + 1), "exact") ?? [],
   );
   expect(hacking).toMatchObject([
-    { message: expect.stringMatching(/rising but exact on validation is worse.*Put exact/) },
+    {
+      message: expect.stringMatching(
+        /rising but exact on validation is worse.*longer warm start.*give exact more weight/,
+      ),
+    },
   ]);
   expect(history.flatMap((_, step) => newAlarms(history.slice(0, step + 1)))).toMatchObject([
     { signal: "rewardSpread", message: expect.stringMatching(/were tied.*settled on one way of failing/) },
