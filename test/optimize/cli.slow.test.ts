@@ -66,7 +66,7 @@ it("estimates, survives kill -9, and gives an ordinary run whose prompts eval an
   }
   const compared = await cliJson(["compare", result.run], place);
   expect(compared.pairs).toMatchObject([{ score: "loud", diff: 1 }]);
-  expect(JSON.stringify(compared)).toContain('"asset prompts.json":"found by the search"');
+  expect(compared.settings["asset prompts.json"]).toEqual([null, "found by the search"]);
   const evaluation = ["eval", ...SEARCH.slice(1, 8), "--prompts", `run/${result.run}`];
   expect((await cliJson(evaluation, place)).scores.loud.mean).toBe(1);
 });
