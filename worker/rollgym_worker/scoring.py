@@ -60,9 +60,8 @@ class Scorer:
         total = 0.0
         scores: dict[int, Scores] = {}
         # Both are lowered for this call alone, since what made memory run out may pass.
-        budget = self.budget or self._usual_budget(sequences)
+        budget, passes = self._first_split(sequences)
         most_kept = self._fitting_tokens(by_layer=False)
-        passes = self._split(sequences, budget)
         while passes:
             batch = passes.popleft()
             size = self._size_of(batch)
@@ -106,7 +105,10 @@ class Scorer:
     def _size_of(self, batch: list[Sequence]) -> int:
         return tree_size(batch) if self.network.packs_trees else len(batch) * len(batch[0].inputs)
 
-    def _usual_budget(self, sequences: list[Sequence]) -> int:
+    def _first_split(self, sequences: list[Sequence]) -> tuple[int, deque[list[Sequence]]]:
+        """The budget to begin with, and the passes that it gives."""
+        if self.budget:
+            return self.budget, self._split(sequences, self.budget)
         replayed = all(ABSENT not in each.taped for each in sequences)
         by_layer = replayed or bool(self.checkpointing)
         # With no room beside the longest sequence, a long shared prompt would be computed again for every rollout.
@@ -115,8 +117,10 @@ class Scorer:
             max(min(self._fitting_tokens(by_layer=by_layer, cpu_bytes=room), MOST_PASS_TOKENS), least)
             for room in (CPU_PASS_BYTES, 2 * CPU_PASS_BYTES)
         )
-        cost = {budget: sum(map(self._size_of, self._split(sequences, budget))) for budget in {usual, doubled}}
-        return doubled if cost[doubled] < WORTH_DOUBLING * cost[usual] else usual
+        passes = {budget: self._split(sequences, budget) for budget in {usual, doubled}}
+        cost = {budget: sum(map(self._size_of, split)) for budget, split in passes.items()}
+        chosen = doubled if cost[doubled] < WORTH_DOUBLING * cost[usual] else usual
+        return chosen, passes[chosen]
 
     def _fitting_tokens(self, *, by_layer: bool, cpu_bytes: int | None = None) -> int:
         network = self.network
