@@ -17,6 +17,10 @@ export interface JobOptions {
 
 export type Job = (options: JobOptions) => Promise<Figure[]>;
 
+/** The CLI has no `auto`: it times the precisions where none is named. */
+export const precisionFlags = (precision: JobOptions["precision"]): string[] =>
+  precision === "auto" ? [] : ["--precision", precision];
+
 /** A large job is long enough to even out the noise by itself. */
 export const roundsAt = (scale: number): number => (scale === 1 ? 3 : 1);
 

@@ -3,7 +3,7 @@ import { loadRun } from "../../src/api/load-run.js";
 import { loadChatFormat } from "../../src/models/policy/format.js";
 import { sum } from "../../src/stats/moments.js";
 import type { TrainResult } from "../../src/train/train.js";
-import type { Figure, Job } from "../job.js";
+import { type Figure, type Job, precisionFlags } from "../job.js";
 import { CLI, measure } from "../measure.js";
 import { runTrl, writeWorkload } from "../trl.js";
 import { episodeOf, MODEL } from "../workload.js";
@@ -15,7 +15,7 @@ const REPLAYED_STEPS = [1, 4, 14, 24];
 export const demoJob: Job = async (options) => {
   const { folder, scale, precision, seed } = options;
   if (scale !== 1) return [];
-  const flags = ["--seed", String(seed), ...(precision === "auto" ? [] : ["--precision", precision])];
+  const flags = ["--seed", String(seed), ...precisionFlags(precision)];
   const { seconds, megabytes, stdout } = await measure([process.execPath, CLI, "demo", "--json", ...flags], folder);
   const { test, run: id }: TrainResult = JSON.parse(stdout);
   const correct = (["base", "warm", "trained"] as const).map(

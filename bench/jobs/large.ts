@@ -1,6 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Job } from "../job.js";
+import { type Job, precisionFlags } from "../job.js";
 import { CLI, measure } from "../measure.js";
 
 const MODEL = "hf/HuggingFaceTB/SmolLM2-1.7B-Instruct";
@@ -24,7 +24,7 @@ export const largeJob: Job = async ({ folder, scale, precision }) => {
   };
   writeFileSync(join(folder, "grader.json"), JSON.stringify(grader));
   const inputs = ["--data", "rows.jsonl", "--grader", "grader.json", "--model", MODEL];
-  const flags = ["--max-tokens", "16", "--device", "cpu", ...(precision === "auto" ? [] : ["--precision", precision])];
+  const flags = ["--max-tokens", "16", "--device", "cpu", ...precisionFlags(precision)];
   const { megabytes } = await measure([process.execPath, CLI, "eval", ...inputs, ...flags], folder);
   return [{ what: "peak memory", unit: "MB", ours: megabytes, peer: { name: "fp32 weights", value: FP32_MEGABYTES } }];
 };
