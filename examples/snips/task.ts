@@ -36,24 +36,28 @@ type Request = z.infer<typeof request>;
 
 const argumentsOf = ({ slots }: Request) => Object.fromEntries(slots.map(({ name, value }) => [name, value]));
 
-/** Each argument as `name=value`, whatever its case and spacing. */
-const pairsOf = (input: object): string[] =>
-  Object.entries(input).map(([name, value]) => `${name}=${String(value).toLowerCase().split(/\s+/).join(" ").trim()}`);
+/** An argument as `name=value`, whatever its case and spacing. */
+const tidy = (pair: string): string => pair.toLowerCase().replace(/\s+/g, " ").replace("= ", "=").trim();
 
-/** The tool's name and each argument count as one item. The wrong tool, several calls or a failed one get nothing. */
+const pairsOf = (input: object): string[] => Object.entries(input).map(([name, value]) => tidy(`${name}=${value}`));
+
+/**
+ * The tool's name and each argument count as one item. The wrong tool and several calls get nothing. A line of the
+ * compact format that was refused, mostly for one unknown name, is never exact, but keeps the credit for its right
+ * arguments. Half of a weak model's samples are such lines, and if they got nothing it would learn to write less.
+ */
 function grade(example: Request, { messages, output }: Rollout) {
-  const calls = messages.flatMap((message) => (message.role === "assistant" ? (message.toolCalls ?? []) : []));
-  if (calls.length !== 1 || calls[0]?.name !== example.intent || !output) return { exact: 0, f1: 0, recall: 0 };
-  const [given, wanted] = [pairsOf(output), pairsOf(argumentsOf(example))];
-  const right = 1 + given.filter((pair) => wanted.includes(pair)).length;
+  const [call, ...more] = messages.flatMap((message) => (message.role === "assistant" && message.toolCalls) || []);
+  if (call?.name !== example.intent || more.length > 0) return { exact: 0, f1: 0, recall: 0 };
+  const given = output ? pairsOf(output) : call.arguments.replace(call.name, "").split("|").map(tidy);
+  const wanted = pairsOf(argumentsOf(example));
+  const right = 1 + wanted.filter((pair) => given.includes(pair)).length;
   const f1 = (2 * right) / (2 + given.length + wanted.length);
-  return { exact: Number(f1 === 1), f1, recall: right / (1 + wanted.length) };
+  return { exact: Number(Boolean(output) && f1 === 1), f1, recall: right / (1 + wanted.length) };
 }
 
-// Under F1 alone a weak model's second argument costs more than it earns, so it learns to stop after the first.
-const REWARD = { recall: 1, f1: 0.25, exact: 0.5 };
-const rewardOf = ({ recall, f1, exact }: ReturnType<typeof grade>): number =>
-  REWARD.recall * recall + REWARD.f1 * f1 + REWARD.exact * exact;
+const REWARD = { f1: 1, exact: 0.5 };
+const rewardOf = ({ f1, exact }: ReturnType<typeof grade>): number => REWARD.f1 * f1 + REWARD.exact * exact;
 
 export default ({ data = "." }: { data?: string }) =>
   defineTask({
