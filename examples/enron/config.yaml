@@ -1,8 +1,11 @@
-# Trains a 360M model to search, read and answer on the Enron mail, on a CPU. See docs/email.md.
+# Trains a 360M model to search, read and answer on the Enron mail, on a CPU: a short warm start, then on-policy
+# distillation from the run of teacher.yaml. See docs/email.md.
 task: email
 model: hf/HuggingFaceTB/SmolLM2-360M-Instruct
+teacher: run/enron-teacher
 tool_format: compact-bare
-max_tokens: 48
+max_tokens: 96
+temperature: 0.8
 seed: 1
 
 set:
@@ -12,8 +15,19 @@ set:
   words: 100
   demonstrator: informed
 
-warm_episodes: 280
+warm_episodes: 64
 warm_learning_rate: 0.001
 
-steps: 0
-val_size: 32
+# Validation may fall until the rate tapers.
+steps: 80
+groups_per_step: 6
+rollouts_per_group: 1
+learning_rate: 0.0005
+warmup_steps: 4
+val_size: 64
+validate_every: 40
+
+# Both models are in memory at once.
+cache_tokens: 6000
+reuse_megabytes: 300
+micro_batch_tokens: 1024

@@ -8,11 +8,14 @@ tool_format: compact-bare
 warm_episodes: 280
 warm_learning_rate: 1.0e-3
 
-steps: 150
+steps: 300
 groups_per_step: 16
 rollouts_per_group: 6
+concurrency: 96
+learning_rate: 3.0e-4
+kl: 0.03
 warmup_steps: 4
 scale: none
 val_size: 140
-validate_every: 20
+validate_every: 50
 test_size: 350
