@@ -13,7 +13,7 @@ groups_per_step: 16
 rollouts_per_group: 6
 concurrency: 96
 learning_rate: 3.0e-4
-# With no KL and a third of this rate, validation was flat from step 80.
+# The rate, this weight and the credit for refused calls were tried together, so their shares of the gain are unknown.
 kl: 0.03
 warmup_steps: 4
 scale: none

@@ -43,8 +43,8 @@ const pairsOf = (input: object): string[] => Object.entries(input).map(([name, v
 
 /**
  * The tool's name and each argument count as one item. The wrong tool and several calls get nothing. A line of the
- * compact format that was refused, mostly for one unknown name, is never exact, but keeps the credit for its right
- * arguments. Half of a weak model's samples are such lines, and if they got nothing it would learn to write less.
+ * compact format that was refused, as for an unknown or repeated name, is never exact, but keeps the credit for its
+ * right arguments. Up to a third of early samples are such lines, and paying them nothing favours writing less.
  */
 function grade(example: Request, { messages, output }: Rollout) {
   const [call, ...more] = messages.flatMap((message) => (message.role === "assistant" && message.toolCalls) || []);
