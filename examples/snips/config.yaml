@@ -1,5 +1,9 @@
 # One call to one of seven tools, learned from 280 demonstrations and then from the reward. See docs/training.md.
 #   rollgym train --config examples/snips/config.yaml --set data=<folder>
+# The same warm start, and then RL with the default settings:
+#   rollgym train examples/snips/task.ts --set data=<folder> --model hf/HuggingFaceTB/SmolLM2-135M-Instruct \
+#     --tool-format compact-bare --warm-episodes 280 --warm-learning-rate 0.001 --seed 1 --steps 900 \
+#     --validate-every 100 --val-size 140 --test-size 350
 task: task.ts
 model: hf/HuggingFaceTB/SmolLM2-135M-Instruct
 tool_format: compact-bare
