@@ -1,11 +1,10 @@
-# Trains a 360M model to search, read and answer on the Enron mail, on a CPU: a short warm start, then on-policy
-# distillation from the run of teacher.yaml. See docs/email.md.
+# Trains a 360M model to search, read and answer on the Enron mail, on a CPU: a warm start on every training question,
+# then RL. See docs/email.md.
 task: email
 model: hf/HuggingFaceTB/SmolLM2-360M-Instruct
-teacher: run/enron-teacher
 tool_format: compact-bare
-max_tokens: 96
-temperature: 0.8
+max_tokens: 80
+temperature: 0.7
 seed: 1
 
 set:
@@ -15,19 +14,19 @@ set:
   words: 100
   demonstrator: informed
 
-warm_episodes: 64
+warm_episodes: 673
+warm_epochs: 2
 warm_learning_rate: 0.001
 
-# Validation may fall until the rate tapers.
-steps: 80
-groups_per_step: 6
-rollouts_per_group: 1
-learning_rate: 0.0005
+# The steps added nothing measurable, so `--steps 0` gives as good a model in half the time.
+steps: 60
+groups_per_step: 8
+rollouts_per_group: 6
+concurrency: 48
+# The search and the read are seldom in doubt, so this trains little but the answers.
+baseline: turn
+scale: none
+learning_rate: 0.0002
 warmup_steps: 4
 val_size: 64
-validate_every: 40
-
-# Both models are in memory at once.
-cache_tokens: 6000
-reuse_megabytes: 300
-micro_batch_tokens: 1024
+validate_every: 30
