@@ -18,7 +18,7 @@ warm_episodes: 673
 warm_epochs: 2
 warm_learning_rate: 0.001
 
-# The steps added nothing measurable, so `--steps 0` gives as good a model in half the time.
+# The steps added nothing measurable, so `--steps 0` gives as good a model, and sooner.
 steps: 60
 groups_per_step: 8
 rollouts_per_group: 6
